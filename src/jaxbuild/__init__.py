@@ -1,0 +1,1 @@
+"""A working GPU JAX on an HPC cluster, without root."""

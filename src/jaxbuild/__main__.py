@@ -1,0 +1,3 @@
+from jaxbuild.cli import main
+
+main()

@@ -1,0 +1,94 @@
+"""Options that mean the same wherever they apply."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jaxbuild.text import require_one_line
+
+if TYPE_CHECKING:
+    from jaxbuild.recipe.load import Layer
+
+DEBUG = "debug"
+Command = Callable[..., None]
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: bool) -> bool:
+    """For the one place that reports errors."""
+    if value:
+        ctx.meta[option.opts[0].lstrip("-")] = True
+    return value
+
+
+def _one_line(_: click.Context, option: click.Parameter, value: Any) -> Any:
+    return value and require_one_line(option.opts[0], value)
+
+
+def _absolute(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    return os.path.abspath(os.path.expanduser(_one_line(ctx, option, value))) if value else None
+
+
+def text_option(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    return click.option(*names, metavar=metavar, help=help, callback=_one_line)
+
+
+debug_option = click.option(
+    "--debug", is_flag=True, expose_value=False, callback=_remember, help="Show tracebacks."
+)
+as_json = click.option("--json", "as_json", is_flag=True, callback=_remember, help="Print JSON.")
+dry_run = click.option("--dry-run", is_flag=True, help="Show what would be done; change nothing.")
+here = click.option("--here", is_flag=True, help="Run on this machine, with no scheduler.")
+no_wait = click.option("--no-wait", is_flag=True, help="Return once the work is on its way.")
+build = click.argument("reference", metavar="[BUILD]", required=False)
+root = click.option(
+    "--root", metavar="DIR", callback=_absolute, help="Keep builds, scratch and all, under DIR."
+)
+version = text_option(
+    "--jax",
+    "--jaxlib",
+    "version",
+    metavar="VERSION",
+    help="The release, in jaxlib's numbering.  [default: the newest that fits]",
+)
+
+
+def recipe(command: Command) -> Command:
+    """Adds recipe_name, project, account and settings."""
+    for option in (
+        click.option(
+            "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Override a recipe key."
+        ),
+        text_option("--account", metavar="NAME", help="The Slurm account to charge."),
+        text_option("--project", metavar="NAME", help="The project whose storage to use."),
+        text_option(
+            "--recipe",
+            "recipe_name",
+            metavar="NAME|FILE",
+            help="The site.  [default: the detected one, else local]",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def overrides(
+    settings: Sequence[str], project: str | None, account: str | None, root: str | None
+) -> "list[Layer]":
+    """The options that stand for recipe keys, as layers on top of the recipe."""
+    from jaxbuild.plan.site import require_plain_path
+    from jaxbuild.recipe import expand, load
+
+    layers = []
+    if root:
+        require_plain_path("--root", root)
+        places = {"scratch": f"{root}/scratch", "project": f"{root}/project", "store": []}
+        layers.append(load.override("storage", places, "--root"))
+    layers += map(load.parse_setting, settings)
+    if project:
+        layers.append(load.override("project.name", project, "--project"))
+    if account:
+        for table in ("slurm", "slurm.compile", "slurm.verify", "slurm.test"):
+            layers.append(load.override(f"{table}.account", expand.literal(account), "--account"))
+    return layers

@@ -1,0 +1,80 @@
+"""Prints results to standard output, and everything else to standard error."""
+
+import json
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from jaxbuild import scripts, text
+from jaxbuild.errors import JaxbuildError
+from jaxbuild.findings import Finding, has_error, worst_first
+from jaxbuild.plan.model import Plan
+from jaxbuild.runner.redaction import redact
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+
+
+def print_json(values: Mapping[str, Any]) -> None:
+    click.echo(json.dumps({"format": 1, **values}, indent=2))
+
+
+def findings_json(found: Iterable[Finding]) -> list[dict[str, str]]:
+    return [{key: text.shown(value) for key, value in asdict(f).items()} for f in found]
+
+
+def findings(found: Iterable[Finding], *, err: bool = True) -> None:
+    for finding in found:
+        label = click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
+        click.echo(f"{label}: {text.shown(finding.evidence)} [{finding.cause}]", err=err)
+        if finding.fix:
+            click.echo(f"  {text.shown(finding.fix)}", err=err)
+
+
+def failure(problem: JaxbuildError, *, as_json: bool) -> None:
+    findings(problem.findings)
+    click.echo(f"jaxbuild: {redact(str(problem))}", err=True)
+    if as_json:
+        print_json({"error": redact(str(problem)), "findings": findings_json(problem.findings)})
+
+
+def table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip(), err=err)
+
+
+def _settings(plan: Plan, *, err: bool) -> None:
+    table([(name, text.shown(value)) for name, value in plan.settings.items()], err=err)
+
+
+def announce(*plans: Plan) -> None:
+    """Show what is about to be done and every problem found; stop if one is an error."""
+    found = worst_first(finding for plan in plans for finding in plan.findings)
+    if has_error(found):
+        raise JaxbuildError("Nothing was started.", found)
+    _settings(plans[0], err=True)
+    findings(found)
+
+
+def dry_run(*plans: Plan, as_json: bool) -> None:
+    """Print the plans even if they are blocked, and then exit accordingly."""
+    found = worst_first(finding for plan in plans for finding in plan.findings)
+    rendered = [scripts.to_json(plan) for plan in plans]
+    steps = [step for plan in rendered for step in plan["steps"]]
+    files = {path: content for plan in rendered for path, content in plan["files"].items()}
+    if as_json:
+        print_json(rendered[0] | {"steps": steps, "files": files, "findings": findings_json(found)})
+    else:
+        for path, content in files.items():
+            click.secho(f"==> {path}", bold=True)
+            click.echo(textwrap.shorten(content, 2000) if path.endswith(".json") else content)
+        # Last, so that it is what stays on the screen.
+        table([(step["name"], step["where"], step["title"]) for step in steps])
+        click.echo()
+        _settings(plans[0], err=False)
+        findings(found, err=False)
+    sys.exit(1 if has_error(found) else 0)

@@ -1,0 +1,98 @@
+import click
+
+from jaxbuild.cli import options
+from jaxbuild.errors import BadInput
+
+_PYTEST_WORDS = "pytest words"
+
+
+class _WithPytestArguments(click.Command):
+    """Keeps what follows "--" apart, so that none of it is taken for BUILD."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[_PYTEST_WORDS] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PYTEST ARGS]"]
+
+
+@click.command("submit-tests", cls=_WithPytestArguments)
+@options.build
+@click.option(
+    "--suite",
+    type=click.Choice(["smoke", "quick", "full"], case_sensitive=False),
+    help="smoke takes minutes, on the development partition.  [default: quick]",
+)
+@click.option("--shards", type=click.IntRange(1, 256), metavar="N", help="Split into N jobs.")
+@click.option("--failed", is_flag=True, help="Run only what did not pass in the latest run.")
+@click.option("--report", is_flag=True, help="Submit nothing; report on the latest run.")
+@click.option("--junit", type=click.Path(dir_okay=False), help="Copy the JUnit report to FILE.")
+@click.option("--html", type=click.Path(dir_okay=False), help="Copy the HTML report to FILE.")
+@options.recipe
+@options.version
+@options.here
+@options.no_wait
+@options.root
+@options.dry_run
+@options.as_json
+@click.pass_context
+def submit_tests(
+    ctx: click.Context,
+    reference: str | None,
+    suite: str | None,
+    shards: int | None,
+    failed: bool,
+    report: bool,
+    junit: str | None,
+    html: str | None,
+    recipe_name: str | None,
+    project: str | None,
+    account: str | None,
+    settings: tuple[str, ...],
+    version: str | None,
+    here: bool,
+    no_wait: bool,
+    root: str | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Run JAX's own tests on a GPU partition. The exit status is the verdict.
+
+    Paths among the pytest arguments, such as tests/fft_test.py, take the suite's place.
+    """
+    from jaxbuild.cli import outcomes, output
+    from jaxbuild.plan.tests import TestRequest
+    from jaxbuild.text import require_one_line
+    from jaxbuild.work import reusing, testing
+
+    words = [require_one_line("A pytest argument", word) for word in ctx.meta[_PYTEST_WORDS]]
+    choices = reusing.JobChoices(
+        recipe_name, options.overrides(settings, project, account, root), here
+    )
+    request, again = TestRequest(suite or "quick", shards or 1, words), None
+    if report and (failed or dry_run or suite or shards or words):
+        raise BadInput("--report submits nothing, so it takes no options for a new run.")
+    record = reusing.find_build(reference, version, choices, root)
+    if not record and dry_run and not failed:
+        planned = reusing.foresee(version, choices)
+        at_site = planned.machine.at_site
+        plan = testing.prepare(planned.build, request, choices, None, dry_run=True, at_site=at_site)
+        output.dry_run(plan, as_json=as_json)
+    record = reusing.required(record)
+
+    if failed:
+        earlier, again = testing.what_failed(record)
+        if not again:
+            click.echo("Nothing failed in the latest run, so nothing is submitted.", err=True)
+        request = TestRequest(suite or earlier.suite, shards or 1, [*earlier.arguments, *words])
+    if report or (failed and not again):
+        run = testing.latest(record)
+    else:
+        plan = testing.prepare(record.build, request, choices, again, dry_run=dry_run)
+        if dry_run:
+            output.dry_run(plan, as_json=as_json)
+        output.announce(plan)
+        run = testing.start(record, request, plan)
+    outcomes.tests_ended(record, run, wait=not no_wait, as_json=as_json, junit=junit, html=html)

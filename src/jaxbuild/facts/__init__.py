@@ -1,0 +1,1 @@
+"""What is true of a machine and of a source tree."""

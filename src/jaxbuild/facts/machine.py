@@ -1,0 +1,126 @@
+"""Loads a recipe's modules in a child shell and asks the probe what they brought."""
+
+import getpass
+import json
+import platform
+import re
+import sys
+from dataclasses import replace
+from typing import Any
+
+from jaxbuild import host, resources, scripts
+from jaxbuild.errors import JaxbuildError
+from jaxbuild.facts.model import Bazel, Compiler, Library, Machine, Python
+from jaxbuild.recipe import expand, schema
+from jaxbuild.recipe.schema import Recipe
+
+_MODULE_REPORT = re.compile(r"^@@load (\S+)\n(.*?)^@@status (\d+)$", re.M | re.S)
+_LIBRARIES = ("cuda", "cudnn", "nccl", "rocm")
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+
+def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
+    """With `may_be_away`, a machine that has nothing of the site gets the recipe's expectations."""
+    modules = [*recipe.run_time_modules(gpu=gpu), *recipe.build_modules(clang=True)]
+    program = (resources.PACKAGE / "facts" / "probe.py").read_text(encoding="utf-8")
+    script, question = scripts.probe(recipe, modules), json.dumps(_question(recipe, gpu))
+    shell = host.run(["bash", "-c", script, "probe", program, question, sys.executable])
+    if shell.returncode != 0:
+        raise JaxbuildError(f"Could not inspect this machine:\n{shell.stderr.strip()[-2000:]}")
+    answer = json.loads(shell.stdout.splitlines()[-1])
+    reports = _MODULE_REPORT.findall(shell.stdout)
+    errors = {name: text.strip() for name, text, status in reports if status != "0"}
+    marked = answer.pop("is_site")
+    machine = _from_answer(answer, errors, has_modules=len(reports) == len(modules))
+    loaded_none = len(errors) == len(reports)
+    if may_be_away and modules and loaded_none and not marked:
+        return expected(recipe, machine)
+    return _with_expected_gaps(recipe, machine) if errors or not machine.has_modules else machine
+
+
+def _question(recipe: Recipe, gpu: bool) -> dict[str, Any]:
+    project = recipe.project
+    texts = json.dumps(recipe.model_dump(include={"storage", "slurm", "network", "source"}))
+    names = [
+        *re.findall(r"\$\{?(\w+(?:<project>)?)", texts),
+        *recipe.detect.env,
+        *recipe.bazel.forward_env,
+        *CERTIFICATE_VARIABLES,
+        "HOME",
+        project.active_variable,
+        project.account_variable,
+        project.variable_prefix and f"{project.variable_prefix}<project>",
+    ]
+    roots = {name: getattr(recipe, name).root for name in _LIBRARIES}
+    return {
+        "markers": recipe.detect.model_dump(),
+        "variables": "|".join(name.replace("<project>", ".+") for name in names if name),
+        "python": recipe.python.program or ["python3"],
+        "gcc": recipe.gcc.program or ["gcc"],
+        "clang": recipe.clang.program or ["clang"],
+        "bazel": recipe.bazel.program or ["bazel"],
+        "libraries": {
+            name: (roots[name], recipe.cuda.extra_roots if name == "cuda" else [])
+            for name in (_LIBRARIES if gpu else ())
+        },
+        # A login node's GPU, if it has one, says nothing of the compute nodes'.
+        "gpus": gpu and not recipe.uses_slurm,
+    }
+
+
+def _from_answer(answer: dict[str, Any], errors: dict[str, str], *, has_modules: bool) -> Machine:
+    kinds: dict[str, Any] = {"python": Python, "gcc": Compiler, "clang": Compiler, "bazel": Bazel}
+    kinds |= dict.fromkeys(_LIBRARIES, Library)
+    parts = {name: kind(**answer[name]) for name, kind in kinds.items() if answer.get(name)}
+    user = getpass.getuser()
+    return Machine(user=user, module_errors=errors, has_modules=has_modules, **answer | parts)
+
+
+def expected(recipe: Recipe, here: Machine) -> Machine:
+    """The site as the recipe describes it, with its paths left as the variables that name them."""
+
+    def path(program: schema.Program, default: str) -> str:
+        return expand.symbolic(program.program[0] if program.program else default)
+
+    def compiler(name: str, program: schema.Program) -> Compiler | None:
+        return Compiler(name, path(program, name), program.version) if program.version else None
+
+    def library(name: str) -> Library | None:
+        described: schema.Library = getattr(recipe, name)
+        if not described.root or not described.version:
+            return None
+        extra = recipe.cuda.extra_roots if name == "cuda" else []
+        roots = [expand.symbolic(root) for root in (described.root[0], *extra)]
+        folders = {"cuda": ["lib64", "extras/CUPTI/lib64"], "cudnn": ["lib64", "lib"]}
+        libraries = [f"{roots[0]}/{folder}" for folder in folders.get(name, ["lib"])]
+        return Library(roots, described.version, libraries)
+
+    python = Python(path(recipe.python, "python3"), recipe.python.version)
+    named_bazel = recipe.bazel.program and Bazel(expand.symbolic(recipe.bazel.program[0]), "")
+    return Machine(
+        user=here.user,
+        at_site=False,
+        arch=recipe.machine.arch or platform.machine(),
+        glibc=recipe.machine.glibc,
+        env=here.env,
+        python=python if python.version else here.python,
+        gcc=compiler("gcc", recipe.gcc) or here.gcc,
+        clang=compiler("clang", recipe.clang),
+        bazel=(here.bazel or named_bazel or None) if named_bazel else None,
+        cuda=library("cuda"),
+        cudnn=library("cudnn"),
+        nccl=library("nccl"),
+        rocm=library("rocm"),
+    )
+
+
+def _with_expected_gaps(recipe: Recipe, machine: Machine) -> Machine:
+    """Stand in for what a failed module would have brought, so that it is reported only once."""
+    described = expected(recipe, machine)
+    gaps = {
+        name: getattr(described, name)
+        for name in ("python", "gcc", "clang", *_LIBRARIES)
+        for module in getattr(recipe, name).module
+        if module in machine.module_errors or not machine.has_modules
+    }
+    return replace(machine, **gaps)

@@ -1,0 +1,116 @@
+"""Facts, as planning receives them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from jaxbuild.release.model import Release, series
+
+
+@dataclass(frozen=True)
+class Python:
+    path: str
+    version: str
+    free_threaded: bool = False
+    has_pip: bool = True
+    has_headers: bool = True
+
+    @property
+    def abi(self) -> str:
+        """As in the name of its library folder: 3.12, or 3.13t."""
+        return series(self.version) + ("t" if self.free_threaded else "")
+
+    @property
+    def hermetic_name(self) -> str:
+        return self.abi.replace("t", "-ft")
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str
+    path: str
+    version: str
+    runtime: str = ""  # the folder of its libstdc++, where that is not the system's
+
+
+@dataclass(frozen=True)
+class Library:
+    roots: Sequence[str]
+    version: str
+    libraries: Sequence[str]
+
+    @property
+    def root(self) -> str:
+        return self.roots[0]
+
+
+@dataclass(frozen=True)
+class Bazel:
+    path: str
+    version: str  # empty if it would not say
+
+
+@dataclass(frozen=True)
+class Machine:
+    """With the recipe's modules loaded or, away from the site, as the recipe expects it to be."""
+
+    user: str
+    arch: str
+    at_site: bool = True
+    hostname: str = ""
+    glibc: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)  # only what the recipe refers to
+    tools: Mapping[str, str] = field(default_factory=dict)
+    search_path: Sequence[str] = ()
+    module_errors: Mapping[str, str] = field(default_factory=dict)
+    has_modules: bool = True
+    python: Python | None = None
+    gcc: Compiler | None = None
+    clang: Compiler | None = None
+    cuda: Library | None = None
+    cudnn: Library | None = None
+    nccl: Library | None = None
+    rocm: Library | None = None
+    bazel: Bazel | None = None
+    conda: str | None = None
+    capabilities: Sequence[str] = ()
+    driver: str = ""
+
+
+@dataclass(frozen=True)
+class Folder:
+    existing: str
+    writable: bool
+    free_bytes: int | None
+    free_inodes: int | None
+    open_to_all: bool
+    squatted: str
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str
+    minutes: int | None  # None: no limit
+    cpus: int
+    is_default: bool = False
+
+
+@dataclass(frozen=True)
+class Cluster:
+    partitions: Sequence[Partition] = ()
+    accounts: Sequence[str] = ()  # empty where Slurm keeps no accounts
+    problem: str = ""  # why Slurm could not be asked
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """Where the sources come from, and exactly which they are."""
+
+    release: Release
+    origin: str  # a URL or a folder, as shown and recorded
+    commit: str
+    ref: str = ""
+    folder: str = ""  # a local tree or repository to copy; empty to clone `origin`
+    changes: str = ""  # a digest of what differs from `commit`
+    patches: Mapping[str, str] = field(default_factory=dict)  # path: SHA-256
+    xla: str = ""
+    xla_digest: str = ""

@@ -1,0 +1,137 @@
+"""Which Bazel to use, the wrappers that keep it out of the home, and the options it gets."""
+
+from dataclasses import dataclass
+
+from jaxbuild.build import Paths
+from jaxbuild.facts.model import Checkout, Machine
+from jaxbuild.findings import Finding, error, note, warning
+from jaxbuild.plan import environment
+from jaxbuild.plan.jobs import to_bytes
+from jaxbuild.plan.model import File
+from jaxbuild.plan.site import Site
+from jaxbuild.plan.target import Target
+from jaxbuild.recipe.schema import Recipe
+from jaxbuild.release import table
+from jaxbuild.release.model import Release, major, older
+
+RELEASES = "https://github.com/bazelbuild/bazel/releases/download"
+TRUST_STORE_PASSWORD = "changeit"  # Java wants one; the store holds only public certificates
+_SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+
+
+@dataclass(frozen=True)
+class Supply:
+    """Either a Bazel that is there, or the ways to get one."""
+
+    program: str = ""
+    url: str | None = None
+    sha256: str | None = None
+    conda: str | None = None
+    conda_version: str = ""
+
+    def __str__(self) -> str:
+        ways = [self.url, self.conda and f"conda-forge's {self.conda_version}"]
+        return self.program or ", else ".join(filter(None, ways))
+
+
+def supply(recipe: Recipe, release: Release, machine: Machine) -> tuple[Supply, list[Finding]]:
+    found, needs = machine.bazel, f"jaxlib {release.version} needs Bazel {release.bazel_minimum}"
+    findings = []
+    if found and found.version and not older(found.version, release.bazel_minimum):
+        return Supply(found.path), _major_differs(found.version, release)
+    problem = f"{found.path} is version {found.version or 'unknown'}" if found else ""
+    if recipe.bazel.program:
+        program = found.path if found else recipe.bazel.program[0]
+        evidence = f"{needs}; {problem or f'{program} is not an executable file'}."
+        fix = "Name Bazel's own binary (not Bazelisk), or leave --bazel out to have one fetched."
+        unseen = not machine.at_site and not (found and found.version)
+        return Supply(program), [] if unseen else [error("bazel-version", evidence, fix)]
+    if found:
+        findings.append(note("bazel-version", f"{needs}; {problem}, so another is fetched."))
+    conda_version = "7.7.1" if major(release.bazel_wanted) >= 7 else "6.6.0"
+    if major(release.bazel_minimum) > 7:
+        conda_version = str(major(release.bazel_minimum))
+    url = sha256 = None
+    binary = table.bazel_file(release.bazel_download, machine.arch)
+    if binary and not older(release.bazel_download, release.bazel_minimum):
+        mirror = (recipe.bazel.mirror or RELEASES).rstrip("/")
+        url, sha256 = f"{mirror}/{release.bazel_download}/{binary[0]}", binary[1]
+    elif not machine.conda:
+        evidence = f"{needs}, and no checksum is known for a download of it on {machine.arch}."
+        fix = "Pass --bazel PATH, or put micromamba or conda on PATH."
+        findings.append(error("bazel-missing", evidence, fix))
+    return Supply("", url, sha256, machine.conda, conda_version), findings
+
+
+def _major_differs(version: str, release: Release) -> list[Finding]:
+    if major(version) == major(release.bazel_wanted):
+        return []
+    evidence = f"jaxlib {release.version} is made for Bazel {release.bazel_wanted}, not {version}."
+    return [warning("bazel-version", evidence, "If the build fails, pass --bazel with that one.")]
+
+
+def link(paths: Paths) -> str:
+    return f"{paths.tree}/bazel"
+
+
+def trust_store(paths: Paths) -> str:
+    return f"{paths.tree}/certificates.jks"
+
+
+def wrappers(
+    recipe: Recipe, machine: Machine, paths: Paths, program: str, state: str
+) -> dict[str, File]:
+    """`state` is where Bazel keeps everything: on scratch, or on a node's own disk."""
+    # Java refuses a proxy password for https unless told otherwise.
+    java = ["-Djdk.http.auth.tunneling.disabledSchemes="]
+    if environment.ca_bundle(recipe, machine.env):
+        java.append(f"-Djavax.net.ssl.trustStore={trust_store(paths)}")
+        java.append(f"-Djavax.net.ssl.trustStorePassword={TRUST_STORE_PASSWORD}")
+    startup = [
+        f"--output_user_root={state}/root",
+        f"--output_base={state}/output",
+        "--max_idle_secs=300",
+        *(f"--host_jvm_args={argument}" for argument in java),
+        *recipe.bazel.startup_options,
+    ]
+    threads = recipe.login.threads
+    limits = [f"--host_jvm_args=-XX:ActiveProcessorCount={threads}"]
+    if recipe.login.memory:
+        limits.append(f"--host_jvm_args=-Xmx{to_bytes(recipe.login.memory) >> 20}m")
+    values = {"program": program or link(paths), "home": f"{state}/home", "startup": startup}
+    fetching = {"wrapper": paths.bazel, "limits": limits, "threads": threads}
+    return {
+        paths.bazel: File("bazel.sh.j2", values),
+        paths.fetching_bazel: File("bazel-fetch.sh.j2", fetching),
+    }
+
+
+def options(recipe: Recipe, target: Target, checkout: Checkout, site: Site) -> list[str]:
+    """Those that every era takes. The recipe's come last, and so win."""
+    release, compiler = target.release, target.compiler
+    words = ["--curses=no", "--color=no"]
+    # Bazel's own clang must not see the modules' headers: they would hide the pinned ones.
+    names = ["LD_LIBRARY_PATH", *(_SEARCH_PATHS if compiler else ())]
+    for name in dict.fromkeys(
+        [*names, *recipe.env.set, *recipe.env.prepend, *recipe.bazel.forward_env]
+    ):
+        words.append(f"--action_env={name}")
+        # Older releases build their tools in the target's configuration.
+        if not older(release.bazel_minimum, "4.1"):
+            words.append(f"--host_action_env={name}")
+    if compiler and compiler.runtime:
+        # Some code generators are run with no environment at all.
+        words += [f"--{kind}=-Wl,-rpath,{compiler.runtime}" for kind in ("linkopt", "host_linkopt")]
+    if not target.is_rehearsal:
+        words.append(f"--repository_cache={site.own_cache}/downloads")
+        words += release.release_options
+        # Bazel cannot tell two compilers at one path apart, so each has its own cache.
+        toolchain = f"{compiler.name}-{compiler.version}" if compiler else "hermetic"
+        remote = recipe.bazel.remote_cache
+        words.append(
+            f"--remote_cache={remote}" if remote else f"--disk_cache={site.disk_cache}/{toolchain}"
+        )
+        if checkout.xla:
+            repository = "org_tensorflow" if older(release.version, "0.4.7") else "xla"
+            words.append(f"--override_repository={repository}={checkout.xla}")
+    return words

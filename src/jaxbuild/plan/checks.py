@@ -1,0 +1,117 @@
+"""What must hold of the machine before any long work starts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from jaxbuild.facts.model import Folder, Machine
+from jaxbuild.findings import Finding, error, note, warning
+from jaxbuild.plan.site import Site
+from jaxbuild.plan.target import Target
+from jaxbuild.recipe.schema import Recipe
+from jaxbuild.text import unsafe_in_path
+
+_GIB = 1 << 30
+# (GiB, inodes). Below the first pair a build cannot finish; the second is a generous estimate.
+_ROOM: dict[str, dict[str, Sequence[tuple[float, int]]]] = {
+    "rehearsal": {"scratch": ((0.3, 3_000),) * 2, "project": ((0.03, 2_000),) * 2},
+    "cpu": {"scratch": ((2, 30_000), (20, 300_000)), "project": ((0.7, 8_000), (2, 30_000))},
+    "gpu": {"scratch": ((4, 30_000), (40, 400_000)), "project": ((1, 8_000), (9, 30_000))},
+}
+
+
+def modules(machine: Machine, needed: Sequence[str]) -> Iterator[Finding]:
+    if not machine.at_site:
+        evidence = (
+            "None of the recipe's modules is here, so this plan uses the versions it expects."
+        )
+        yield note("away-from-site", evidence, "At the site the real paths and versions win.")
+    elif needed and not machine.has_modules:
+        fix = (
+            "Run this in a login shell on the cluster, or set modules.init to the file that "
+            "defines `module`. Away from the cluster, use --dry-run or --recipe local."
+        )
+        evidence = f"The recipe loads {', '.join(needed)}, but there is no module command here."
+        yield error("module-command-missing", evidence, fix)
+    elif failed := [name for name in needed if name in machine.module_errors]:
+        yield _module_failure(failed, machine.module_errors[failed[0]])
+
+
+def _module_failure(failed: Sequence[str], output: str) -> Finding:
+    """One finding for all: in a hierarchy the later ones fail because of the first."""
+    said = " ".join(output.split("\n\n")[0].split())[:300]
+    others = f" Nor could: {', '.join(failed[1:])}." if failed[1:] else ""
+    depends = any(sign in output for sign in ("cannot be loaded", "conflict", "prereq", "without"))
+    return error(
+        "module-dependency" if depends else "module-not-found",
+        f"The module {failed[0]} could not be loaded ({said}).{others}",
+        f"See what there is with `module spider {failed[0].split('/')[0]}` (or `module avail`), "
+        "then correct the recipe or override it with --set.",
+    )
+
+
+def tools(recipe: Recipe, target: Target, machine: Machine) -> Iterator[Finding]:
+    if not machine.at_site:
+        return
+    for name in () if target.is_rehearsal else ("git", "tar"):
+        if name not in machine.tools:
+            fix = "Add the module that has it to modules.build in the recipe."
+            yield error("tool-missing", f"{name} is not on PATH.", fix)
+    python, fix = target.python, "Choose another with python.module or python.program."
+    if not python.has_pip:
+        yield error("tool-missing", f"{python.path} has no ensurepip, so no pip.", fix)
+    if not python.has_headers and not target.release.downloads_python:
+        yield error("toolchain-headers", f"{python.path} has no Python.h.", fix)
+    if recipe.machine.arch and recipe.machine.arch != machine.arch:
+        evidence = f"The recipe is for {recipe.machine.arch}; this machine is {machine.arch}."
+        fix = "Run jaxbuild on a login node with the compute nodes' kind of CPU."
+        yield error("cpu-arch-unsupported", evidence, fix)
+    used = [machine.cuda, machine.cudnn, machine.nccl, machine.rocm]
+    paths = [root for lib in used if lib and target.uses_site_gpu_libraries for root in lib.roots]
+    for path in [*paths, *([target.compiler.path] if target.compiler else [])]:
+        if unsafe_in_path(path):
+            evidence = f"{path!r} holds {unsafe_in_path(path)!r}, which JAX's build.py breaks on."
+            yield error("path-unsafe", evidence, "Use an installation at a plainer path.")
+
+
+def storage(
+    target: Target, site: Site, folders: Mapping[str, Folder], home: str
+) -> Iterator[Finding]:
+    """`folders` describes the places in `Site.places`."""
+    kind = "rehearsal" if target.is_rehearsal else "cpu" if target.backend == "cpu" else "gpu"
+    for key, path in (("scratch", site.scratch), ("project", site.storage)):
+        if key not in folders:
+            continue
+        folder, fix = folders[key], f"Pass --root DIR, or set storage.{key}."
+        if folder.squatted:
+            yield error("storage-unusable", f"{folder.squatted} belongs to someone else.", fix)
+        elif not folder.writable:
+            evidence = f"{path} cannot be made: you cannot write to {folder.existing}."
+            yield error("storage-unusable", evidence, fix)
+        else:
+            yield from _room(path, folder, _ROOM[kind][key], fix)
+        if home and f"{path}/".startswith(f"{home.rstrip('/')}/"):
+            evidence = f"{path} is in your home, whose quota cannot be seen from here."
+            yield warning("disk-full", evidence, fix)
+    if not target.is_rehearsal and site.storage.startswith("/var/tmp/jaxbuild-"):
+        evidence = f"The environment goes to {site.storage}, which some systems clear monthly."
+        yield note("storage-unusable", evidence, "Pass --root DIR to keep it elsewhere.")
+    for key, path in (("wheel store", site.store), ("Bazel cache", site.disk_cache)):
+        if key in folders and folders[key].open_to_all:
+            evidence = f"Anyone can write to the {key} {path}, and so plant code in it."
+            yield error("store-unsafe", evidence, f"chmod o-w {path}")
+
+
+def _room(
+    path: str, folder: Folder, needs: Sequence[tuple[float, int]], fix: str
+) -> Iterator[Finding]:
+    for report, verb, (gib, inodes) in zip(
+        (error, warning), ("needs", "can need"), needs, strict=True
+    ):
+        short = []
+        if folder.free_bytes is not None and folder.free_bytes < gib * _GIB:
+            short.append(f"{folder.free_bytes / _GIB:.2f} GiB free where it {verb} {gib}")
+        if folder.free_inodes is not None and folder.free_inodes < inodes:
+            short.append(f"{folder.free_inodes} inodes free where it {verb} {inodes}")
+        if short:
+            evidence = f"The build has too little room in {path}: {' and '.join(short)}."
+            yield report("disk-full", evidence, f"Free some with `jaxbuild clean`. Or: {fix}")
+            return

@@ -1,0 +1,125 @@
+"""Where a build's CUDA comes from, and whether it suits the release, the GPU and the driver."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from jaxbuild.facts.model import Machine
+from jaxbuild.findings import Finding, error, warning
+from jaxbuild.recipe.schema import CudaOrigin
+from jaxbuild.release import table
+from jaxbuild.release.model import Release, major, older, series
+
+
+@dataclass(frozen=True)
+class Gpus:
+    capabilities: Sequence[str]
+    driver: str  # empty if unknown
+
+
+@dataclass(frozen=True)
+class Cuda:
+    origin: CudaOrigin
+    version: str  # what is compiled against
+    cudnn: str
+    capabilities: Sequence[str]
+
+    @property
+    def major(self) -> int:
+        return major(self.version)
+
+
+def site_problems(release: Release, machine: Machine) -> Iterator[Finding]:
+    """Where the site's CUDA and cuDNN miss the floors of the release's own wheels."""
+    name = f"jaxlib {release.version}"
+    fix = "Leave out --jax to get the newest release that fits"
+    fix += ", or pass --cuda-from bundled." if release.downloads_cuda else "."
+    if not machine.cuda or not machine.cudnn:
+        missing = "cuDNN" if machine.cuda else "CUDA toolkit"
+        key = "cudnn" if machine.cuda else "cuda"
+        fix = f"Set {key}.module and {key}.root in the recipe, or pass --cpu."
+        yield error("cuda-not-found-at-build", f"No {missing} was found.", fix)
+        return
+    cuda, cudnn = machine.cuda.version, machine.cudnn.version
+    support = release.cuda.get(major(cuda))
+    if not support or older(cuda, support.minimum):
+        floors = " or ".join(f"{s.minimum}+" for s in release.cuda.values())
+        evidence = f"{name} needs CUDA {floors}; the site has {cuda}."
+        yield error("cuda-libs-too-old" if support else "release-unfit", evidence, fix)
+    elif older(cudnn, support.cudnn_minimum) or not older(cudnn, support.cudnn_below):
+        wanted = f"{support.cudnn_minimum} or later, below {support.cudnn_below}"
+        yield error("cudnn-mismatch", f"{name} needs cuDNN {wanted}; the site has {cudnn}.", fix)
+
+
+def gpu_problems(version: str, gpus: Gpus) -> Iterator[Finding]:
+    toolkit = table.toolkit(version)
+    for capability in gpus.capabilities:
+        if capability not in toolkit.capabilities:
+            span = sorted(toolkit.capabilities, key=Version)
+            yield error(
+                "cuda-arch-unsupported",
+                f"CUDA {series(version)} cannot compile for compute capability {capability}; "
+                f"it covers {span[0]} to {span[-1]}.",
+                "Use a CUDA module that covers the GPU, or correct gpu.capabilities.",
+            )
+    if gpus.driver and _driver_older(gpus.driver, toolkit.driver):
+        evidence = f"CUDA {series(version)} needs driver {toolkit.driver}; there is {gpus.driver}."
+        yield error("driver-too-old", evidence, "Use an older CUDA and a release that takes it.")
+
+
+def _driver_older(driver: str, floor: str) -> bool:
+    # A bare branch such as 525 stands for its latest driver.
+    return Version(driver).release < Version(floor).release[: len(Version(driver).release)]
+
+
+def _offered(wanted: str, downloads: Sequence[str]) -> str | None:
+    """The newest download of the same series that is no newer than the site's own."""
+    usable = [v for v in downloads if series(v) == series(wanted) and not _newer(v, wanted)]
+    return max(usable, key=Version, default=None)
+
+
+def _newer(version: str, than: str) -> bool:
+    return (*Version(version).release, 0)[:3] > (*Version(than).release, 0)[:3]
+
+
+def _three_numbers(version: str) -> str:
+    return ".".join([*version.split("."), "0", "0"][:3])
+
+
+def _bundled(release: Release, machine: Machine, gpus: Gpus) -> Cuda:
+    """Of the defaults that the GPU and driver allow, the newest that the driver is known to run."""
+    choices = list(release.cuda.values())
+    allowed = [s for s in choices if not any(gpu_problems(s.default, gpus))] or choices
+    if not gpus.driver:
+        proven = major(machine.cuda.version) if machine.cuda else 0
+        allowed = [s for s in allowed if major(s.default) <= proven] or allowed[:1]
+    return Cuda("bundled", allowed[-1].default, allowed[-1].cudnn_default, gpus.capabilities)
+
+
+def choose(
+    release: Release, machine: Machine, gpus: Gpus, asked: CudaOrigin | None
+) -> tuple[Cuda, list[Finding]]:
+    problems = list(site_problems(release, machine))
+    version = machine.cuda.version if machine.cuda else next(iter(release.cuda.values())).minimum
+    cudnn = machine.cudnn.version if machine.cudnn else "0"
+    download = _offered(version, release.cuda_downloads)
+    cudnn_download = _offered(cudnn, release.cudnn_downloads)
+    offered = bool(download and cudnn_download)
+    if not release.downloads_cuda:
+        if asked not in (None, "site"):
+            evidence = f"jaxlib {release.version} can only be built against the site's CUDA."
+            problems.append(error("release-unfit", evidence, "Leave out --cuda-from."))
+        asked = "site"
+    origin = asked or ("matched" if offered and not problems else "bundled")
+    if origin == "bundled":
+        cuda, problems = _bundled(release, machine, gpus), []
+    elif origin == "matched" and download and cudnn_download:
+        cuda = Cuda(origin, download, cudnn_download, gpus.capabilities)
+    else:
+        cuda = Cuda(origin, _three_numbers(version), _three_numbers(cudnn), gpus.capabilities)
+        if origin == "matched" and not problems:
+            evidence = f"Bazel is not known to offer CUDA {cuda.version} with cuDNN {cuda.cudnn}."
+            fix = "If the fetch fails, pass --cuda-from bundled or site."
+            problems.append(warning("hermetic-version-unlisted", evidence, fix))
+    return cuda, [*problems, *gpu_problems(cuda.version, gpus)]

@@ -1,0 +1,114 @@
+"""The environment that a build is compiled in, and the one that it runs in."""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+
+from jaxbuild.facts.machine import CERTIFICATE_VARIABLES
+from jaxbuild.facts.model import Library, Machine
+from jaxbuild.plan.model import Change, Modules
+from jaxbuild.plan.target import Target
+from jaxbuild.recipe import expand
+from jaxbuild.recipe.schema import Recipe
+
+
+def modules(recipe: Recipe, load: Sequence[str]) -> Modules:
+    use = [expand.symbolic(folder) for folder in recipe.modules.use]
+    return Modules(expand.symbolic(recipe.modules.init), recipe.modules.reset, use, load)
+
+
+def _gpu_libraries(target: Target, machine: Machine) -> list[Library]:
+    if not target.uses_site_gpu_libraries:
+        return []
+    found = [machine.cuda, machine.cudnn, machine.nccl] if target.cuda else [machine.rocm]
+    return [library for library in found if library]
+
+
+def tf_cuda_paths(target: Target, machine: Machine) -> str:
+    roots = [root for library in _gpu_libraries(target, machine) for root in library.roots]
+    return ",".join(dict.fromkeys(roots))
+
+
+def _site(recipe: Recipe, target: Target, machine: Machine) -> Iterator[Change]:
+    folders = [f for library in _gpu_libraries(target, machine) for f in library.libraries]
+    if target.compiler and target.compiler.runtime:
+        folders.append(target.compiler.runtime)
+    for folder in reversed(dict.fromkeys(folders)):
+        yield Change("prepend", "LD_LIBRARY_PATH", folder)
+    if target.cuda and target.uses_site_gpu_libraries:
+        yield Change("set", "TF_CUDA_PATHS", tf_cuda_paths(target, machine))
+    if target.backend == "rocm" and machine.rocm:
+        yield Change("set", "ROCM_PATH", machine.rocm.root)
+    for name, value in recipe.env.set.items():
+        yield Change("set", name, expand.symbolic(value))
+    for name, value in recipe.env.prepend.items():
+        yield Change("prepend", name, expand.symbolic(value))
+
+
+def run_time(
+    recipe: Recipe, target: Target, machine: Machine, *, env: str, site_packages: str, hook: str
+) -> list[Change]:
+    """`hook` is the folder for PYTHONPATH: one file, and none of the environment's packages."""
+    changes = list(_site(recipe, target, machine))
+    if target.cuda:
+        from_wheels = "cuda_nvcc" if target.cuda.major == 12 else f"cu{target.cuda.major}"
+        data = f"{site_packages}/nvidia/{from_wheels}"
+        if target.uses_site_gpu_libraries and machine.cuda:
+            data = machine.cuda.root
+            changes.append(Change("prepend", "PATH", f"{data}/bin"))
+        changes.append(Change("add-flag", "XLA_FLAGS", f"--xla_gpu_cuda_data_dir={data}"))
+    return [
+        *changes,
+        Change("prepend", "PYTHONPATH", hook),
+        Change("prepend", "PATH", f"{env}/bin"),
+    ]
+
+
+def ca_bundle(recipe: Recipe, env: Mapping[str, str]) -> str:
+    named = recipe.network.ca_bundle
+    if named:
+        return expand.at_site(named, env) or expand.symbolic(named)
+    return next(filter(None, map(env.get, CERTIFICATE_VARIABLES)), "")
+
+
+def network(recipe: Recipe, env: Mapping[str, str]) -> list[Change]:
+    """What the user's environment already says of proxies passes through unrecorded."""
+    values = {"no_proxy": recipe.network.no_proxy}
+    values |= dict.fromkeys(("http_proxy", "https_proxy"), recipe.network.proxy)
+    values |= {name.upper(): value for name, value in values.items()}
+    if recipe.network.ca_bundle:
+        names = (*CERTIFICATE_VARIABLES, "GIT_SSL_CAINFO", "PIP_CERT")
+        values |= dict.fromkeys(names, ca_bundle(recipe, env))
+    return [Change("set", name, value) for name, value in values.items() if value]
+
+
+def pip(cache: str, temporary: str) -> list[Change]:
+    """Keep pip out of the home, whatever the user's own settings say of where to install."""
+    return [
+        Change("set", "PIP_CACHE_DIR", f"{cache}/pip"),
+        Change("set", "PIP_USER", "0"),
+        Change("set", "PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+        Change("unset", "PIP_PREFIX"),
+        Change("unset", "PIP_TARGET"),
+        Change("set", "TMPDIR", temporary),
+    ]
+
+
+def build_time(
+    recipe: Recipe, target: Target, machine: Machine, *, env: str, site_packages: str
+) -> list[Change]:
+    """The same on the login node and in the job, or Bazel would fetch again."""
+    changes = []
+    if machine.search_path:
+        path = [*machine.search_path, posixpath.dirname(target.python.path)]
+        changes.append(Change("set", "PATH", ":".join(dict.fromkeys(path))))
+    if not target.release.downloads_python:
+        changes.append(Change("prepend", "PATH", f"{env}/bin"))
+    changes += _site(recipe, target, machine)
+    values = {"PYTHONPATH": site_packages, "PYTHONUNBUFFERED": "1", **target.release.release_env}
+    if target.compiler:
+        values["CC"] = target.compiler.path
+        if target.cuda and target.compiler.name == "gcc":
+            values["GCC_HOST_COMPILER_PATH"] = target.compiler.path
+            if "as" in machine.tools:
+                values["GCC_HOST_COMPILER_PREFIX"] = posixpath.dirname(machine.tools["as"])
+    return [*changes, *(Change("set", name, value) for name, value in values.items())]

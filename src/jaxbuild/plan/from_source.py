@@ -1,0 +1,175 @@
+"""Arranges a build's steps into what runs on the login node and what runs in jobs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from jaxbuild.build import Build
+from jaxbuild.facts.model import Checkout, Cluster, Folder, Machine
+from jaxbuild.findings import Finding, note, worst_first
+from jaxbuild.plan import bazel, build_py, checks, jobs, verification
+from jaxbuild.plan.model import File, Plan, Script, Step
+from jaxbuild.plan.site import Site
+from jaxbuild.plan.steps import Steps
+from jaxbuild.plan.target import Request, Target
+from jaxbuild.recipe import expand
+from jaxbuild.recipe.schema import Phase, Recipe, Resources
+from jaxbuild.runner.supervise import JOBS_VARIABLE
+from jaxbuild.text import variable
+
+REHEARSAL_MINUTES = 15
+
+
+@dataclass(frozen=True)
+class Facts:
+    machine: Machine
+    cluster: Cluster | None  # None: no job is submitted
+    checkout: Checkout
+    folders: Mapping[str, Folder]
+    has_wheels: bool = False  # the record already holds them, whole
+    store_has_wheels: bool = False
+    env_is_damaged: bool = False
+
+
+def plan(
+    recipe: Recipe,
+    request: Request,
+    target: Target,
+    site: Site,
+    build: Build,
+    facts: Facts,
+    earlier: Sequence[Finding] = (),
+) -> Plan:
+    machine, paths = facts.machine, build.paths
+    compiles = not facts.has_wheels and not facts.store_has_wheels
+    supply, bazel_findings = bazel.supply(recipe, target.release, machine)
+    state = _bazel_state(recipe, build, facts)
+    steps = Steps(recipe, target, machine, facts.checkout, site, build, supply, state)
+
+    requests: dict[Phase, Resources] = {}
+    if facts.cluster:
+        phases: dict[Phase, bool] = {"compile": compiles, "verify": target.backend != "cpu"}
+        owner = {"project": site.project, "account": site.account}
+        requests = {
+            phase: jobs.resources(recipe, phase, **owner, env=machine.env)
+            for phase, needed in phases.items()
+            if needed
+        }
+        limits: dict[Phase, int] = {"verify": verification.VERIFY_MINUTES}
+        limits |= {"compile": REHEARSAL_MINUTES} if target.is_rehearsal else {}
+        requests |= {p: jobs.at_most(requests[p], limits[p]) for p in limits if p in requests}
+
+    if compiles:
+        scripts = _compiling(steps, request, facts, requests.get("compile"))
+    else:
+        scripts = [_reusing(steps, facts)]
+    if target.backend != "cpu":
+        scripts.append(verification.script(build, requests.get("verify")))
+
+    files = {
+        paths.constraints: File("lines.j2", {"lines": steps.constraints()}),
+        f"{paths.hook}/usercustomize.py": File("usercustomize.py.j2", {"build": build}),
+    }
+    findings = [
+        *checks.modules(machine, [*build.modules.load, *(steps.modules if compiles else ())]),
+        *earlier,
+        *checks.tools(recipe, target, machine),
+        *checks.storage(target, site, facts.folders, machine.env.get("HOME", "")),
+        *jobs.problems(requests, facts.cluster),
+    ]
+    if compiles:
+        files = bazel.wrappers(recipe, machine, paths, supply.program, state) | files
+        findings += bazel_findings
+    if target.is_rehearsal:
+        evidence = "This is a rehearsal: it builds a miniature C++ project, not jaxlib."
+        findings.append(note("rehearsal", evidence, "Leave out --rehearse for the real build."))
+    else:
+        findings += build_py.unknown_flags(target.release, steps.build_py(paths.bazel))
+    settings = _settings(steps, compiles)
+    return Plan(
+        paths.record,
+        build.base_python,
+        build.modules,
+        scripts,
+        files,
+        settings,
+        worst_first(findings),
+    )
+
+
+def _on_node_disk(recipe: Recipe) -> bool:
+    return bool(recipe.storage.node_local and recipe.network.compute_nodes)
+
+
+def _bazel_state(recipe: Recipe, build: Build, facts: Facts) -> str:
+    if facts.cluster and _on_node_disk(recipe):
+        job = variable("SLURM_JOB_ID")
+        return f"{expand.symbolic(recipe.storage.node_local)}/jaxbuild-{job}"
+    return f"{build.paths.tree}/bazel-state"
+
+
+def _finishing(steps: Steps) -> list[Step]:
+    """A CPU build is verified where it is installed, which saves a wait in the queue."""
+    on_cpu = steps.target.backend == "cpu"
+    return [steps.install(), *([verification.step(steps.build)] if on_cpu else [])]
+
+
+def _reusing(steps: Steps, facts: Facts) -> Script:
+    taken = [] if facts.has_wheels else [steps.reuse()]
+    prepare = [*taken, steps.environment(compiles=False)]
+    prepare += [] if steps.build.is_rehearsal else [steps.packages(repair=facts.env_is_damaged)]
+    return Script("prepare", [*prepare, *_finishing(steps)])
+
+
+def _compiling(steps: Steps, request: Request, facts: Facts, job: Resources | None) -> list[Script]:
+    recipe, build = steps.recipe, steps.build
+    offline = not recipe.network.compute_nodes
+    in_job = bool(job) and _on_node_disk(recipe)
+    prepare = [steps.source(), steps.bazel(check=not in_job), steps.environment(compiles=True)]
+    # Even with a network on the nodes, fetching first finds a bad option before the queue does.
+    if offline or (job and not in_job):
+        prepare.append(steps.fetch(prove=offline))
+    if not build.is_rehearsal:
+        prepare += [steps.jax(), steps.packages(repair=facts.env_is_damaged)]
+
+    expected = request.jobs or (job and job.cpus)
+    count = variable(JOBS_VARIABLE, str(expected) if expected else None)
+    compiling = steps.compile(jobs=count, fixed_jobs=request.jobs, offline=offline, on_node=in_job)
+    directives = None
+    if job:
+        directives = jobs.directives(
+            job,
+            name=f"jaxbuild-compile-{build.id}",
+            folder=build.paths.record,
+            log="compile.job.log",
+            extra=jobs.resume_directives(job, recipe.slurm.requeues),
+        )
+    requeues = recipe.slurm.requeues if job else 0
+    return [
+        Script("prepare", prepare),
+        Script("compile", [compiling, *_finishing(steps)], directives, requeues),
+    ]
+
+
+def _settings(steps: Steps, compiles: bool) -> dict[str, str]:
+    build, target, cuda = steps.build, steps.target, steps.target.cuda
+    compiler = target.compiler
+    runs_on = "the CPU" if target.backend == "cpu" else f"ROCm, {', '.join(target.amd_targets)}"
+    if cuda:
+        runs_on = f"CUDA {cuda.version}, cuDNN {cuda.cudnn} ({cuda.origin}), "
+        runs_on += f"compute capability {', '.join(cuda.capabilities)}"
+    settings = {
+        "build": build.id,
+        "recipe": build.recipe_name,
+        "rehearses" if build.is_rehearsal else "jaxlib": f"{build.version} for {runs_on}",
+        "source": "" if build.is_rehearsal else steps.checkout.origin,
+        "python": f"{target.python.version} ({target.python.path})",
+        "compiler": f"{compiler.name} {compiler.version} ({compiler.path})"
+        if compiler
+        else "the clang that Bazel downloads",
+        "bazel": str(steps.supply) if compiles else "",
+        "modules": " ".join([*build.modules.load, *steps.modules]),
+        "account": build.account,
+        "scratch": build.paths.tree,
+        "record": build.paths.record,
+    }
+    return {name: value for name, value in settings.items() if value}

@@ -1,0 +1,98 @@
+"""A plan: scripts made of steps, the files beside them, and what was found on the way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jaxbuild.findings import Finding
+
+Command = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One operation on the environment, for a job script or a profile alike."""
+
+    action: Literal["set", "unset", "prepend", "add-flag"]
+    name: str
+    value: str = ""
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """What the runner does around a step's commands."""
+
+    keeps: Sequence[str] = ()  # files to list afterwards, so that a purge is noticed
+    weighs: str = ""  # a folder whose size is recorded
+    bazel: str = ""  # with `workspace`: whose server to stop, however the step ends
+    workspace: str = ""
+    memory_per_job: int = 0  # if set, sizes Bazel's --jobs, and lowers it when memory runs out
+    jobs: int = 0  # the user's --jobs
+    memory_per_worker: int = 0  # if set, sizes pytest's workers
+    gpu_memory: int = 0  # of one GPU, for where nvidia-smi does not say
+    store_entry: str = ""  # wheels that make the step needless, or that it will publish
+    shared: Sequence[str] = ()  # folders to open to the project's group afterwards
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    title: str
+    commands: Sequence[Command]
+    env: Sequence[Change] = ()
+    cwd: str = ""
+    modules: Sequence[str] = ()  # on top of the script's
+    supervision: Supervision = Supervision()
+    may_fail: Sequence[Command] = ()  # of `commands`: a later one gives the verdict
+
+
+@dataclass(frozen=True)
+class Modules:
+    init: str
+    reset: str
+    use: Sequence[str]
+    load: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str
+    steps: Sequence[Step]
+    directives: Sequence[str] | None = None  # None: it runs where jaxbuild does
+    requeues: int = 0
+    template: str = "build.sbatch.j2"  # of a job
+    tasks: int = 0  # of a job array
+
+    @property
+    def is_job(self) -> bool:
+        return self.directives is not None
+
+
+@dataclass(frozen=True)
+class File:
+    template: str
+    values: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: str  # where its scripts, logs and results go
+    python: str  # runs the runner
+    modules: Modules
+    scripts: Sequence[Script]
+    files: Mapping[str, File] = field(default_factory=dict)
+    settings: Mapping[str, str] = field(default_factory=dict)  # for people
+    findings: Sequence[Finding] = ()
+
+    def path_of(self, script: Script) -> str:
+        return f"{self.folder}/scripts/{script.name}.{'sbatch' if script.is_job else 'sh'}"
+
+
+def tool(python: str, folder: str, name: str, /, **options: str | Sequence[str] | None) -> Command:
+    """A call of one of the runner's tools, from the copy in `folder`."""
+    words = [
+        f"--{option.replace('_', '-')}={value}"
+        for option, values in options.items()
+        for value in ([values] if isinstance(values, str) else values or ())
+    ]
+    return [python, "-I", "-B", f"{folder}/tools", name, *words]

@@ -1,0 +1,285 @@
+"""The steps of a build from source, each by itself."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from jaxbuild import resources
+from jaxbuild.build import Build, Paths
+from jaxbuild.facts.model import Checkout, Machine
+from jaxbuild.plan import bazel, build_py, environment
+from jaxbuild.plan.jobs import to_bytes
+from jaxbuild.plan.model import Change, Command, Step, Supervision, tool
+from jaxbuild.plan.site import Site
+from jaxbuild.plan.target import Target
+from jaxbuild.recipe.schema import Recipe
+from jaxbuild.release.model import older, series
+
+REHEARSAL_VERSION = "1.0"
+
+
+@dataclass(frozen=True)
+class Steps:
+    recipe: Recipe
+    target: Target
+    machine: Machine
+    checkout: Checkout
+    site: Site
+    build: Build
+    supply: bazel.Supply
+    bazel_state: str
+
+    @property
+    def paths(self) -> Paths:
+        return self.build.paths
+
+    @property
+    def store_entry(self) -> str:
+        return f"{self.site.store}/{self.build.key}"
+
+    def _tool(self, name: str, /, **options: str | list[str] | None) -> Command:
+        return tool(self.build.base_python, self.paths.record, name, **options)
+
+    def _pip(self, *words: str) -> Command:
+        return [self.paths.python, "-m", "pip", *words]
+
+    def _pip_install(self, *requirements: str) -> Command:
+        pinned = f"--constraint={self.paths.constraints}"
+        return self._pip("install", "--prefer-binary", pinned, *requirements)
+
+    def _pip_wheel(self, project: str, output: str) -> Command:
+        offline = ("--no-index", "--no-deps", "--no-build-isolation")
+        return self._pip("wheel", *offline, f"--wheel-dir={output}", project)
+
+    @cached_property
+    def _download_env(self) -> list[Change]:
+        pip = environment.pip(self.build.cache, self.paths.temporary)
+        return [*pip, *environment.network(self.recipe, self.machine.env)]
+
+    @cached_property
+    def _make_temporary(self) -> Command:
+        return ["mkdir", "-p", self.paths.temporary]
+
+    @cached_property
+    def modules(self) -> list[str]:
+        uses_clang = bool(self.target.compiler and self.target.compiler.name == "clang")
+        # A rehearsal compiles with the site's nvcc even where the real build would not.
+        borrowed = self.target.is_rehearsal and self.target.cuda
+        needed = [
+            *(self.recipe.gpu_modules if borrowed else ()),
+            *self.recipe.build_modules(clang=uses_clang),
+        ]
+        return [name for name in needed if name not in self.build.modules.load]
+
+    def constraints(self) -> list[str]:
+        release = self.target.release
+        too_new = older(release.python_newest, series(self.target.python.version))
+        return list(release.hard_caps if too_new else release.caps)
+
+    def source(self) -> Step:
+        source, checkout = self.paths.source, self.checkout
+        if self.target.is_rehearsal:
+            title = "Copy the miniature workspace"
+            workspace = str(resources.PACKAGE / "rehearsal")
+            commands = [self._tool("copy-source", tree=workspace, target=source)]
+        elif checkout.folder:
+            title = f"Copy {checkout.origin}"
+            commit = checkout.commit if checkout.ref else None
+            commands = [
+                self._tool("copy-source", tree=checkout.folder, target=source, commit=commit)
+            ]
+        else:
+            title = f"Clone {checkout.ref}"
+            clone = ["git", "-c", "advice.detachedHead=false", "clone", "--depth=1"]
+            clone += [f"--branch={checkout.ref}", "--", checkout.origin, source]
+            commands = [self._tool("remove", path=source), clone]
+        commands += [["git", "-C", source, "apply", "--verbose", "--", p] for p in checkout.patches]
+        env = [*self._download_env, Change("set", "GIT_TERMINAL_PROMPT", "0")]
+        return Step(
+            "source",
+            title,
+            [self._make_temporary, *commands],
+            env,
+            modules=self.recipe.modules.build,
+            supervision=Supervision(keeps=[source]),
+        )
+
+    def bazel(self, *, check: bool) -> Step:
+        paths, supply = self.paths, self.supply
+        commands = [self._make_temporary]
+        keeps = [f"{paths.tree}/links", bazel.trust_store(paths)]
+        keeps += [f"{self.bazel_state}/root/install", f"{self.bazel_state}/home"] if check else []
+        if not supply.program:
+            keeps += [bazel.link(paths), f"{self.build.cache}/bazel"]
+            commands.append(
+                self._tool(
+                    "get-bazel",
+                    link=bazel.link(paths),
+                    cache=f"{self.build.cache}/bazel",
+                    url=supply.url,
+                    sha256=supply.sha256,
+                    conda=supply.conda,
+                    conda_version=supply.conda_version,
+                )
+            )
+        if bundle := environment.ca_bundle(self.recipe, self.machine.env):
+            output, password = bazel.trust_store(paths), bazel.TRUST_STORE_PASSWORD
+            commands.append(self._tool("trust-store", bundle=bundle, output=output, seal=password))
+        for name, roots in build_py.linked_libraries(self.target, self.machine).items():
+            tree, only = build_py.linked_tree(paths, name), "" if name == "cuda" else name
+            commands.append(self._tool("cuda-tree", target=tree, roots=list(roots), only=only))
+        if check:
+            commands.append(self._check_bazel(paths.fetching_bazel))
+        return Step(
+            "bazel",
+            "Set Bazel up outside the home",
+            commands,
+            self._download_env,
+            cwd=paths.source,
+            modules=self.modules,
+            supervision=Supervision(
+                keeps=keeps, bazel=paths.fetching_bazel, workspace=paths.source
+            ),
+        )
+
+    def _check_bazel(self, wrapper: str) -> Command:
+        minimum = self.target.release.bazel_minimum
+        return self._tool("check-bazel", wrapper=wrapper, minimum=minimum, inside=self.bazel_state)
+
+    def environment(self, *, compiles: bool) -> Step:
+        commands = [self._make_temporary, [self.build.base_python, "-m", "venv", self.paths.env]]
+        if not self.target.is_rehearsal:
+            if older(self.target.python.version, "3.9"):
+                # The pip that came with it does not know today's wheel tags.
+                commands.append(self._pip("install", "--upgrade", "pip"))
+            if compiles and self.target.release.build_packages:
+                needed = self.target.release.build_packages
+                commands.append(self._pip_install("setuptools", "wheel", *needed))
+        title, keeps = "Make the Python environment", Supervision(keeps=[self.paths.python])
+        return Step("environment", title, commands, self._download_env, supervision=keeps)
+
+    def jax(self) -> Step:
+        paths = self.paths
+        commands = [
+            self._make_temporary,
+            self._pip_install("setuptools", "wheel"),
+            self._tool("remove", path=paths.wheels),
+            self._pip_wheel(paths.source, paths.wheels),
+            self._tool("save-tests", tree=paths.source, archive=paths.tests_archive),
+        ]
+        if self.target.plugin_only:
+            jaxlib = f"jaxlib=={self.build.version}"
+            download = ("download", "--no-deps", "--only-binary=:all:", f"--dest={paths.wheels}")
+            commands.append(self._pip(*download, jaxlib))
+        env = [*self._download_env, Change("set", "JAX_RELEASE", "1")]
+        keeps = Supervision(keeps=[paths.wheels])
+        return Step("jax", "Package jax and its tests", commands, env, supervision=keeps)
+
+    def reuse(self) -> Step:
+        command = self._tool("take", entry=self.store_entry, folder=self.paths.wheels)
+        return Step("reuse", "Take the wheels from the store", [command])
+
+    def packages(self, *, repair: bool) -> Step:
+        listed, cuda = f"{self.paths.record}/requirements.txt", self.target.cuda
+        more = [*self.target.release.jaxlib_packages, *["--force-reinstall"] * repair]
+        if cuda and cuda.origin == "bundled":
+            more += self.target.release.cuda[cuda.major].packages
+        commands = [
+            self._make_temporary,
+            self._tool("requirements", folder=self.paths.wheels, output=listed),
+            self._pip_install(f"--requirement={listed}", *more),
+        ]
+        return Step("packages", "Install what JAX depends on", commands, self._download_env)
+
+    def build_py(self, wrapper: str, *more_options: str) -> Command:
+        options = [
+            *bazel.options(self.recipe, self.target, self.checkout, self.site),
+            *more_options,
+        ]
+        words = build_py.arguments(self.recipe, self.target, self.machine, self.paths, options)
+        return [self.paths.python, "build/build.py", *words, f"--bazel_path={wrapper}"]
+
+    @cached_property
+    def _build_env(self) -> list[Change]:
+        env, site_packages = self.paths.env, self.build.site_packages
+        built_in = environment.build_time(
+            self.recipe, self.target, self.machine, env=env, site_packages=site_packages
+        )
+        if not self.target.release.makes_wheel:
+            return [*self._download_env, *built_in]
+        network = environment.network(self.recipe, self.machine.env)
+        return [Change("set", "TMPDIR", self.paths.temporary), *network, *built_in]
+
+    def fetch(self, *, prove: bool) -> Step:
+        wrapper, source = self.paths.fetching_bazel, self.paths.source
+        commands = [self._make_temporary, self.build_py(wrapper)]
+        if prove:
+            # A new server with downloads turned off is what the job will have.
+            commands += [[wrapper, "shutdown"], self.build_py(wrapper, "--nofetch")]
+        keeps = [f"{self.bazel_state}/output/external"]
+        return Step(
+            "fetch",
+            "Fetch Bazel's downloads",
+            commands,
+            self._build_env,
+            cwd=source,
+            modules=self.modules,
+            supervision=Supervision(keeps=keeps, bazel=wrapper, workspace=source),
+        )
+
+    def compile(self, *, jobs: str, fixed_jobs: int, offline: bool, on_node: bool) -> Step:
+        paths, target = self.paths, self.target
+        built_in = f"{paths.source}/dist"
+        commands = [
+            self._make_temporary,
+            self._tool("remove", path=built_in),
+            *([self._check_bazel(paths.bazel)] if on_node else []),
+            self.build_py(paths.bazel, f"--jobs={jobs}", *["--nofetch"] * offline),
+        ]
+        if not target.release.makes_wheel and not target.is_rehearsal:
+            commands.append(self._pip_wheel(f"{paths.source}/build", built_in))
+        version = REHEARSAL_VERSION if target.is_rehearsal else self.build.version
+        projects = build_py.wheels(target)
+        commands.append(
+            self._tool(
+                "collect",
+                built_in=built_in,
+                folder=paths.wheels,
+                projects=projects,
+                version=version,
+            )
+        )
+        shared = not target.is_rehearsal
+        if shared:
+            commands.append(self._tool("publish", folder=paths.wheels, entry=self.store_entry))
+        supervision = Supervision(
+            weighs=self.paths.tree,
+            bazel=paths.bazel,
+            workspace=paths.source,
+            memory_per_job=to_bytes(self.recipe.bazel.memory_per_job) or 1,
+            jobs=fixed_jobs,
+            store_entry=self.store_entry if shared else "",
+            shared=[self.site.disk_cache] if shared else [],
+        )
+        if on_node:
+            commands += [[paths.bazel, "shutdown"], self._tool("remove", path=self.bazel_state)]
+        title = "Compile the miniature" if target.is_rehearsal else "Compile jaxlib"
+        return Step(
+            "compile", title, commands, self._build_env, paths.source, self.modules, supervision
+        )
+
+    def install(self) -> Step:
+        paths, site_packages = self.paths, self.build.site_packages
+        offline = ("--no-index", "--no-deps", "--force-reinstall")
+        commands = [
+            self._make_temporary,
+            self._tool("check-wheels", folder=paths.wheels),
+            self._pip("install", *offline, "--requirement=install.txt"),
+        ]
+        if not self.target.is_rehearsal:
+            version = self.build.version
+            commands.append(
+                tool(paths.python, paths.record, "check-imports", env=paths.env, version=version)
+            )
+        env = [*self._download_env, *self.build.env, Change("set", "JAX_PLATFORMS", "cpu")]
+        keeps = Supervision(keeps=[paths.python, site_packages])
+        return Step("install", "Install the wheels", commands, env, paths.wheels, (), keeps)

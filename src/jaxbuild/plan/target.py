@@ -1,0 +1,228 @@
+"""What to build: which release, for which backend, with which compiler."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from jaxbuild.errors import JaxbuildError
+from jaxbuild.facts.model import Compiler, Machine, Python
+from jaxbuild.findings import Finding, error, has_error, note, warning
+from jaxbuild.plan import cuda as cuda_rules
+from jaxbuild.plan.cuda import Cuda, Gpus
+from jaxbuild.recipe.schema import Recipe
+from jaxbuild.release import table
+from jaxbuild.release.model import Release, major, older, series
+
+Backend = Literal["cpu", "cuda", "rocm"]
+HERMETIC_GLIBC = "2.27"  # the downloaded clang's sysroot
+_CONDA_CLANG = (
+    "Name one with clang.module in the recipe, or take it from conda-forge: "
+    "micromamba create -p DIR -c conda-forge clangxx=18, then --set clang.program=DIR/bin/clang."
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of from-source that are not recipe keys."""
+
+    version: str = ""
+    source: str = ""
+    ref: str = ""
+    cpu: bool = False
+    jobs: int = 0
+    here: bool = False
+    rehearse: bool = False
+    plugin_only: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    release: Release
+    backend: Backend
+    python: Python
+    compiler: Compiler | None  # None: the clang that Bazel downloads
+    cuda: Cuda | None = None
+    amd_targets: Sequence[str] = ()
+    plugin_only: bool = False
+    is_rehearsal: bool = False
+
+    @property
+    def uses_site_gpu_libraries(self) -> bool:
+        return self.backend == "rocm" or bool(self.cuda and self.cuda.origin != "bundled")
+
+
+def _gpus(recipe: Recipe, machine: Machine) -> Gpus:
+    capabilities = recipe.gpu.capabilities or machine.capabilities
+    return Gpus(sorted(set(capabilities), key=float), machine.driver or recipe.gpu.driver)
+
+
+def _backend(recipe: Recipe, machine: Machine, request: Request) -> Backend:
+    if request.cpu or recipe.gpu.backend == "none":
+        return "cpu"
+    if recipe.gpu.backend != "auto":
+        return recipe.gpu.backend
+    if recipe.gpu.amd_targets:
+        return "rocm"
+    asked_for = recipe.cuda.origin or recipe.cuda.module or request.plugin_only
+    return "cuda" if _gpus(recipe, machine).capabilities or asked_for else "cpu"
+
+
+def _python(recipe: Recipe, machine: Machine) -> Python:
+    if not machine.python:
+        tried = ", ".join(recipe.python.program or ["python3"])
+        fix = "Set python.module or python.program in the recipe."
+        finding = error("tool-missing", f"No working Python among: {tried}.", fix)
+        raise JaxbuildError("Nothing can be planned without a Python.", [finding])
+    return machine.python
+
+
+def _python_problems(release: Release, python: Python) -> Iterator[Finding]:
+    span = f"jaxlib {release.version} is for Python {release.python_minimum}"
+    evidence = f"{span} to {release.python_newest}; the recipe's is {python.version}."
+    fix = "Leave out --jax, or choose another Python with python.module or python.program."
+    unlisted = release.downloads_python and python.hermetic_name not in release.hermetic_pythons
+    if older(python.version, release.python_minimum) or unlisted:
+        yield error("release-unfit", evidence, fix)
+    elif older(release.python_newest, series(python.version)):
+        yield warning("release-unfit", evidence, fix)
+
+
+def _runs_downloaded_clang(release: Release, machine: Machine) -> bool:
+    old_glibc = machine.glibc and older(machine.glibc, HERMETIC_GLIBC)
+    return machine.arch in release.hermetic_compiler_on and not old_glibc
+
+
+def _objection(release: Release, recipe: Recipe, machine: Machine, backend: Backend) -> str:
+    """Why the machine rules the release out, whatever CUDA is used; empty if it does not."""
+    if problem := next(_python_problems(release, _python(recipe, machine)), None):
+        return problem.evidence
+    if release.needs_clang and not _runs_downloaded_clang(release, machine):
+        return f"jaxlib {release.version} needs glibc {HERMETIC_GLIBC} on x86_64 or aarch64."
+    if backend == "rocm" and not release.makes_wheel:
+        return f"jaxlib {release.version} has no ROCm support."
+    return ""
+
+
+def newest_fitting(recipe: Recipe, machine: Machine, request: Request) -> tuple[Release, Finding]:
+    """With a note that says why. Releases that take the site's CUDA come before all others."""
+    backend, gpus = _backend(recipe, machine, request), _gpus(recipe, machine)
+    asked = recipe.cuda.origin or None
+    first_pass = asked or "site"
+    for origin in dict.fromkeys([first_pass, asked or "bundled"]):
+        newer = ""
+        for release in reversed(table.releases()):
+            objection = _objection(release, recipe, machine, backend)
+            if not objection and backend == "cuda":
+                problems = cuda_rules.choose(release, machine, gpus, origin)[1]
+                objection = next((p.evidence for p in problems if p.severity == "error"), "")
+            if not objection:
+                because = f"jaxlib {release.version} is the newest known release that fits"
+                because += "" if origin == first_pass else " with NVIDIA's wheels"
+                fix = "Choose another with --jax."
+                return release, note("release-chosen", f"{because}. {newer}".strip(), fix)
+            newer = objection
+    usable = [r for r in table.releases() if not _objection(r, recipe, machine, backend)]
+    release = (usable or table.releases())[-1]
+    return release, note("release-chosen", f"No release fits; checking {release.version}.")
+
+
+def choose(
+    recipe: Recipe, machine: Machine, release: Release, request: Request
+) -> tuple[Target, list[Finding]]:
+    python, backend = _python(recipe, machine), _backend(recipe, machine, request)
+    findings = list(_python_problems(release, python))
+    cuda = None
+    if backend == "cuda":
+        cuda, problems = _choose_cuda(recipe, machine, release)
+        findings += problems
+    elif backend == "rocm":
+        findings += _rocm_problems(recipe, machine, release)
+    elif not request.cpu and recipe.gpu.backend == "auto":
+        fix = "Pass --cpu to mean it, or name the GPU: --set gpu.capabilities=8.0."
+        findings.append(warning("no-gpu-visible", "No GPU was found: this is a CPU build.", fix))
+    if request.rehearse and backend != "cpu" and not (cuda and machine.cuda):
+        evidence = "The recipe has no nvcc, so the rehearsal leaves the GPU out."
+        findings.append(warning("rehearsal", evidence, "The build itself is still verified on it."))
+        backend, cuda = "cpu", None
+    if request.plugin_only and (backend != "cuda" or not release.has_subcommand):
+        evidence = "Only CUDA builds of jaxlib 0.4.36 or later can compile the plugin alone."
+        findings.append(error("release-unfit", evidence, "Leave out --plugin-only."))
+    compiler, problems = _compiler(machine, release, backend, request)
+    amd_targets = recipe.gpu.amd_targets if backend == "rocm" else ()
+    target = Target(
+        release, backend, python, compiler, cuda, amd_targets, request.plugin_only, request.rehearse
+    )
+    return target, [*findings, *(problems or _compiler_problems(target, machine))]
+
+
+def _choose_cuda(recipe: Recipe, machine: Machine, release: Release) -> tuple[Cuda, list[Finding]]:
+    gpus = _gpus(recipe, machine)
+    cuda, findings = cuda_rules.choose(release, machine, gpus, recipe.cuda.origin or None)
+    if not gpus.capabilities:
+        fix = "Name it, for example --set gpu.capabilities=8.0 for an A100."
+        findings.append(error("no-gpu-visible", "The GPU to build for is not known.", fix))
+    if cuda.origin == "bundled" and not recipe.cuda.origin:
+        # Falling back must not hide a module that the recipe promised and that brought nothing.
+        for key, library in (("cuda", machine.cuda), ("cudnn", machine.cudnn)):
+            described = getattr(recipe, key)
+            if described.module and not library:
+                evidence = f"{described.module[-1]} is loaded, but there is no {key} under "
+                evidence += f"{', '.join(described.root) or 'any root'}."
+                fix = f"Correct {key}.root, or pass --cuda-from bundled."
+                findings.append(error("cuda-not-found-at-build", evidence, fix))
+        reason = next(cuda_rules.site_problems(release, machine), None)
+        why = reason.evidence if reason else "Bazel is not known to offer the site's versions."
+        findings.append(note("release-chosen", f"CUDA comes from NVIDIA's wheels. {why}"))
+    return cuda, findings
+
+
+def _rocm_problems(recipe: Recipe, machine: Machine, release: Release) -> Iterator[Finding]:
+    if not release.accepts("--rocm_path"):
+        yield error("release-unfit", f"jaxlib {release.version} has no ROCm.", "Use a newer --jax.")
+    if not machine.rocm:
+        yield error("rocm-not-found", "No ROCm was found.", "Set rocm.module and rocm.root.")
+    if not recipe.gpu.amd_targets:
+        fix = "Name it, for example --set gpu.amd_targets=gfx90a."
+        yield error("no-gpu-visible", "The GPU to build for is not known.", fix)
+
+
+def _compiler(
+    machine: Machine, release: Release, backend: Backend, request: Request
+) -> tuple[Compiler | None, list[Finding]]:
+    downloads_clang = release.needs_clang and _runs_downloaded_clang(release, machine)
+    if downloads_clang and not request.rehearse:
+        return None, []
+    if release.downloads_cuda and not downloads_clang:
+        if machine.clang:
+            return machine.clang, []
+        if release.needs_clang or backend != "cpu":
+            evidence = f"This build of jaxlib {release.version} needs clang, and none was found."
+            return Compiler("clang", "clang", "0"), [
+                error("clang-required", evidence, _CONDA_CLANG)
+            ]
+    # A rehearsal downloads nothing, so any compiler stands in for Bazel's own.
+    if compiler := machine.gcc or (machine.clang if downloads_clang else None):
+        return compiler, []
+    fix = "Set gcc.module or gcc.program in the recipe; gcc must be able to compile C++."
+    return Compiler("gcc", "gcc", "0"), [error("tool-missing", "No gcc for C++ was found.", fix)]
+
+
+def _compiler_problems(target: Target, machine: Machine) -> list[Finding]:
+    compiler, release = target.compiler, target.release
+    if not compiler:
+        return []
+    findings = []
+    described, fix = f"{compiler.name} {compiler.version}", f"Set another {compiler.name}.module."
+    stands_in = target.is_rehearsal and release.needs_clang
+    if compiler.name == "gcc" and major(compiler.version) < release.gcc_minimum and not stands_in:
+        evidence = f"jaxlib {release.version} needs gcc {release.gcc_minimum}, not {described}."
+        findings.append(error("compiler-too-old", evidence, fix))
+    if target.cuda and not has_error(findings):
+        nvcc = machine.cuda.version if target.is_rehearsal and machine.cuda else target.cuda.version
+        newest = getattr(table.toolkit(nvcc), compiler.name)
+        if newest and major(compiler.version) > newest:
+            evidence = f"nvcc {series(nvcc)} takes {compiler.name} up to {newest}, not {described}."
+            # Upstream itself pairs nvcc with a newer clang than NVIDIA lists.
+            report = error if compiler.name == "gcc" else warning
+            findings.append(report("compiler-too-new", evidence, fix))
+    return findings

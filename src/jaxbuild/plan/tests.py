@@ -1,0 +1,204 @@
+"""The plan for running JAX's own tests against a build."""
+
+import json
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jaxbuild import resources
+from jaxbuild.build import Build
+from jaxbuild.findings import Finding, worst_first
+from jaxbuild.plan import environment, jobs, shards, verification
+from jaxbuild.plan.model import Change, Command, File, Plan, Script, Step, Supervision, tool
+from jaxbuild.recipe.schema import Phase, Recipe, Resources
+from jaxbuild.release.model import older
+from jaxbuild.runner.selection import file_of
+from jaxbuild.runner.supervise import WORKERS_VARIABLE
+from jaxbuild.text import variable
+
+# Host memory for one worker. The GPU figure is that of JAX's own CI.
+_BYTES_PER_WORKER = {"cpu": 1000 << 20, "gpu": 6 << 30}
+
+
+@dataclass(frozen=True)
+class TestRequest:
+    suite: str = "quick"
+    shards: int = 1
+    arguments: Sequence[str] = ()  # for pytest
+
+    @property
+    def phase(self) -> Phase:
+        return "verify" if self.suite == "smoke" else "test"
+
+
+@dataclass(frozen=True)
+class TestFacts:
+    sizes: Mapping[str, int] = field(default_factory=dict)  # of the build's test files, if built
+    durations: Mapping[str, float] = field(default_factory=dict)
+    is_set_up: bool = False
+    again: Mapping[str, Any] | None = None  # see runner.selection
+
+
+def suite_folder(build: Build) -> str:
+    return f"{build.paths.record}/suite"
+
+
+def test_env(build: Build) -> str:
+    return f"{build.paths.record}/test-env"
+
+
+def ready_marker(build: Build) -> str:
+    return f"{test_env(build)}/ready"
+
+
+def plan(
+    build: Build,
+    recipe: Recipe,
+    request: TestRequest,
+    job: Resources | None,
+    facts: TestFacts,
+    folder: str,
+    findings: Sequence[Finding] = (),
+) -> Plan:
+    catalogue = resources.data("suites")
+    suite = catalogue["suite"][request.suite]
+    paths = [p for p in suite.get("only", ["tests"]) if _exists(p, facts.sizes)] or ["tests"]
+    ignored = [path for path in suite.get("without", ()) if _exists(path, facts.sizes)]
+    selection = shards.split(
+        _chosen(facts, request, paths, ignored), facts.durations, request.shards
+    )
+    selection["again"] = facts.again
+    selection["left_out"] = {
+        entry["test"]: entry["reason"]
+        for entry in catalogue["left_out"]
+        if build.backend in entry["backends"]
+    }
+
+    # testpaths gives way to any path among the user's arguments.
+    options = ["-p", "jaxbuild_runner.pytest_plugin", "-p", "no:cacheprovider", "--tb=short"]
+    options += ["--continue-on-collection-errors", f"--override-ini=testpaths={' '.join(paths)}"]
+    options += [*(f"--ignore={path}" for path in ignored), *request.arguments]
+    steps = _testing(build, recipe, job, folder, options, suite.get("env", {}))
+    tasks = request.shards if request.shards > 1 else 0
+    directives = (
+        None
+        if job is None
+        else jobs.directives(
+            job,
+            name=f"jaxbuild-tests-{build.id}",
+            folder=folder,
+            log="tests-%a.job.log" if tasks else "tests.job.log",
+            extra=[f"--array=0-{tasks - 1}"] if tasks else [],
+        )
+    )
+    scripts = [Script("tests", steps, directives, template="tests.sbatch.j2", tasks=tasks)]
+    if not facts.is_set_up:
+        scripts.insert(0, Script("prepare", [_setting_up(build, recipe, folder, catalogue)]))
+    files = {f"{folder}/selection.json": File("lines.j2", {"lines": [json.dumps(selection)]})}
+    settings = {"build": build.id, "suite": request.suite, "results": folder}
+    return Plan(
+        folder, build.base_python, build.modules, scripts, files, settings, worst_first(findings)
+    )
+
+
+def _is_below(file: str, path: str) -> bool:
+    return f"{file}/".startswith(f"{path}/")
+
+
+def _exists(path: str, sizes: Mapping[str, int]) -> bool:
+    return not sizes or any(_is_below(file, path) for file in sizes)
+
+
+def _chosen(
+    facts: TestFacts, request: TestRequest, paths: Sequence[str], ignored: Sequence[str]
+) -> dict[str, int]:
+    """The files that the run is likely to have. A wrong guess costs balance, never a test."""
+    named = [posixpath.normpath(file_of(word)) for word in request.arguments]
+    if facts.again and not facts.again["lost"]:
+        named = list({file_of(test) for test in facts.again["tests"]})
+    for wanted, unwanted in ((named, ()), (paths, ignored)):
+        chosen = {
+            file: size
+            for file, size in facts.sizes.items()
+            if any(_is_below(file, path) for path in wanted)
+            and not any(_is_below(file, path) for path in unwanted)
+        }
+        if chosen:
+            return chosen
+    return {}
+
+
+def _setting_up(build: Build, recipe: Recipe, folder: str, catalogue: Mapping[str, Any]) -> Step:
+    wanted, env, suite = catalogue["requirements"], test_env(build), suite_folder(build)
+    more = [r for end, rs in wanted["before"].items() if older(build.version, end) for r in rs]
+    pip = [f"{env}/bin/python", "-m", "pip", "install", "--prefer-binary", "--no-compile"]
+    pip.append(f"--constraint={build.paths.constraints}")
+    own_packages = f"{env}/lib/python{build.abi}/site-packages"
+    python, archive = build.base_python, build.paths.tests_archive
+    commands = [
+        tool(python, folder, "unpack-tests", archive=archive, target=suite, never=wanted["never"]),
+        [python, "-m", "venv", "--clear", "--without-pip", env],
+        tool(python, folder, "borrow", packages=build.site_packages, into=own_packages),
+        # Its own pytest command, even where the user has put one in the build's environment.
+        [*pip, "--ignore-installed", "pytest", *more],
+        [*pip, f"--requirement={suite}/requirements.txt", *wanted["always"], *more],
+        ["touch", ready_marker(build)],
+    ]
+    changes = [*environment.pip(build.cache, folder), *environment.network(recipe, {})]
+    return Step("setup", "Install the tests and what they need", commands, changes)
+
+
+def _testing(
+    build: Build,
+    recipe: Recipe,
+    job: Resources | None,
+    folder: str,
+    options: Sequence[str],
+    suite_env: Mapping[str, str],
+) -> list[Step]:
+    def task(command: Command) -> Command:
+        return jobs.srun(job, command) if job else command
+
+    on_gpu, shard = build.backend != "cpu", variable("SLURM_ARRAY_TASK_ID", "0") if job else "0"
+    settings = {
+        **suite_env,
+        "PYTEST_XDIST_AUTO_NUM_WORKERS": variable(WORKERS_VARIABLE),
+        "XLA_PYTHON_CLIENT_ALLOCATOR": "platform",
+        "JAXBUILD_TEST_RUN": folder,
+        "JAXBUILD_SHARD": shard,
+        # Named backends must start; without the variable JAX would fall back to the CPU.
+        "JAX_PLATFORMS": f"{build.backend},cpu" if on_gpu else "cpu",
+        "MPLCONFIGDIR": f"{build.cache}/matplotlib",
+    }
+    env = [
+        *(Change("set", name, value) for name, value in settings.items()),
+        Change("unset", "PYTEST_ADDOPTS"),
+        *verification.in_use(build),
+        Change("prepend", "PYTHONPATH", f"{folder}/tools"),
+        Change("prepend", "PATH", f"{test_env(build)}/bin"),
+    ]
+    if on_gpu:
+        env.append(Change("add-flag", "XLA_FLAGS", "--xla_gpu_force_compilation_parallelism=1"))
+    proof = tool(
+        f"{test_env(build)}/bin/python",
+        folder,
+        "verify",
+        env=build.paths.env,
+        version=build.version,
+        backend=build.backend,
+        report=f"{folder}/results/shard-{shard}.device.json",
+    )
+    first = task(["pytest", "-n", "auto", *options])
+    retry = task(["pytest", *options, "-n", "1", "--jaxbuild-retry"])
+    sizing = Supervision(
+        memory_per_worker=_BYTES_PER_WORKER["gpu" if on_gpu else "cpu"],
+        gpu_memory=jobs.to_bytes(recipe.gpu.memory) if on_gpu else 0,
+    )
+    cwd = suite_folder(build)
+    return [
+        Step("prove", "Prove which JAX runs, and on what", [task(proof)], env, cwd),
+        Step(
+            "test", "Run the tests", [first, retry], env, cwd, supervision=sizing, may_fail=[first]
+        ),
+    ]

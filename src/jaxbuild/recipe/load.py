@@ -1,0 +1,194 @@
+"""Finds a recipe, follows its `extends` and applies overrides."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from jaxbuild import resources
+from jaxbuild.errors import BadInput
+from jaxbuild.facts.probe import is_site
+from jaxbuild.recipe import validate
+from jaxbuild.recipe.schema import FORMAT, Recipe
+from jaxbuild.text import did_you_mean, require_one_line
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 16
+INHERITED = "..."  # in a list, stands for the items that it would otherwise replace
+
+
+@dataclass(frozen=True)
+class Layer:
+    origin: str
+    table: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class NamedRecipe:
+    name: str
+    recipe: Recipe
+
+
+def search_path() -> list[Path]:
+    """Never the current folder: a recipe runs commands."""
+    entries = os.environ.get("JAXBUILD_RECIPE_PATH", "").split(os.pathsep)
+    named = [Path(os.path.expanduser(entry)) for entry in entries]
+    config = platformdirs.user_config_path("jaxbuild") / "recipes"
+    return [
+        folder for folder in [*named, config, resources.shipped("recipes")] if folder.is_absolute()
+    ]
+
+
+def _files() -> list[Path]:
+    return [file for folder in search_path() for file in sorted(folder.glob("*.toml"))]
+
+
+def available() -> dict[str, Path]:
+    """Each recipe name with the file that it means."""
+    return dict(sorted({file.stem.lower(): file for file in reversed(_files())}.items()))
+
+
+def detect() -> str:
+    """The recipe whose own file holds this machine's marker, else `local`."""
+    for name in dict.fromkeys(file.stem.lower() for file in _files()):
+        # A broken recipe for some other site must not stop this one.
+        with suppress(BadInput):
+            markers = {"detect": _read(available()[name]).get("detect", {})}
+            if not validate.problems(name, markers) and is_site(
+                Recipe.model_validate(markers).detect.model_dump()
+            ):
+                return name
+    return "local"
+
+
+def load(name_or_file: str | None, overrides: Sequence[Layer] = ()) -> NamedRecipe:
+    path = _locate(require_one_line("--recipe", name_or_file or detect()), Path.cwd())
+    layers, problems = _chain(path)
+    return NamedRecipe(path.stem.lower(), _resolve([*layers, *overrides], problems))
+
+
+def restore(saved: Mapping[str, Any], origin: str, overrides: Sequence[Layer] = ()) -> Recipe:
+    """The recipe that a build was made with."""
+    return _resolve([Layer(origin, dict(saved)), *overrides], [])
+
+
+def override(key: str, value: Any, origin: str) -> Layer:
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return Layer(origin, _anchor_paths(value, Path.cwd()))
+
+
+def parse_setting(setting: str) -> Layer:
+    """One --set KEY=VALUE. The value is plain text unless it is a TOML list, table or string."""
+    key, equals, text = setting.partition("=")
+    if not equals or not key.strip():
+        raise BadInput(f"--set takes KEY=VALUE, such as slurm.test.time=30; got {setting!r}.")
+    if key.strip() == "extends":
+        raise BadInput("--set cannot change extends; name another recipe with --recipe.")
+    value: Any = text
+    if text.startswith(("[", "{", '"')):
+        try:
+            value = tomllib.loads(f"value = {text}", parse_float=str)["value"]
+        except tomllib.TOMLDecodeError as problem:
+            raise BadInput(
+                f"--set {key}: the value starts like TOML but is not ({problem}). "
+                f"""Write a list as '{key}=["a", "b"]'."""
+            ) from None
+    return override(key.strip(), value, "--set")
+
+
+def _locate(reference: str, base: Path, passed: Sequence[Path] = ()) -> Path:
+    reference = reference.strip()
+    if "/" in reference or reference.lower().endswith(".toml"):
+        return base / os.path.expanduser(reference)
+    # Skipping the files already passed lets a user's juwels.toml extend the shipped one.
+    named = [file for file in _files() if file.stem.lower() == reference.lower()]
+    if named:
+        return next((file for file in named if file.resolve() not in passed), named[0])
+    raise BadInput(
+        f"There is no recipe named {reference!r}. {did_you_mean(reference, available())}"
+    )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise BadInput(f"{path}: a recipe may be {MAX_BYTES // 1024} KiB at most.")
+        # Floats stay as typed, so that 3.10 is not 3.1.
+        return tomllib.loads(content.decode("utf-8-sig"), parse_float=str)
+    except OSError as problem:
+        raise BadInput(f"Cannot read the recipe {path}: {problem.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as problem:
+        raise BadInput(f"{path}: not valid TOML: {problem}.") from None
+
+
+def _chain(path: Path) -> tuple[list[Layer], list[str]]:
+    """The files that `path` builds on, the most basic first, and what is wrong with the chain."""
+    layers: list[Layer] = []
+    problems: list[str] = []
+    passed: list[Path] = []
+    table = _read(path)
+    while True:
+        passed.append(path.resolve())
+        layers.insert(0, Layer(str(path), _anchor_paths(table, path.parent)))
+        if "format" not in table:
+            problems.append(f"{path}: format is missing; start the file with format = {FORMAT}.")
+        parent = table.get("extends")
+        if not parent or not isinstance(parent, str):
+            return layers, problems
+        try:
+            parent_path = _locate(require_one_line("it", parent), path.parent, passed)
+            if parent_path.resolve() in passed:
+                raise BadInput("the recipes extend each other in a circle.")
+            if len(passed) == MAX_DEPTH:
+                raise BadInput(f"a chain of recipes may be {MAX_DEPTH} long at most.")
+            path, table = parent_path, _read(parent_path)
+        except BadInput as problem:
+            return layers, [*problems, f"{path}: extends = {parent!r}: {problem}"]
+
+
+def _anchor_paths(table: dict[str, Any], base: Path) -> dict[str, Any]:
+    """Make patches and a local XLA relative to the file that names them."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        if isinstance(value, str) and value not in ("", INHERITED) and value[0] not in "$~":
+            return os.path.normpath(base / value)
+        return value
+
+    source = table.get("source")
+    if not isinstance(source, dict):
+        return table
+    anchored = {key: anchor(source[key]) for key in ("patches", "xla") if key in source}
+    return table | {"source": source | anchored}
+
+
+def _merge(base: Any, change: Any) -> Any:
+    if isinstance(change, dict):
+        inherited = base if isinstance(base, dict) else {}
+        return inherited | {key: _merge(inherited.get(key), change[key]) for key in change}
+    if isinstance(change, list):
+        before = base if isinstance(base, list) else []
+        return [new for item in change for new in (before if item == INHERITED else [item])]
+    return change
+
+
+def _resolve(layers: Sequence[Layer], problems: list[str]) -> Recipe:
+    for layer in layers:
+        problems = [*problems, *validate.problems(layer.origin, _merge({}, layer.table))]
+    if problems:
+        raise BadInput("The recipe is not valid:\n" + "\n".join(f"  {p}" for p in problems))
+    recipe = Recipe()
+    for layer in layers:
+        recipe = Recipe.model_validate(_merge(recipe.model_dump(exclude_unset=True), layer.table))
+    return recipe

@@ -1,0 +1,62 @@
+"""Says what is wrong with one recipe file: the key, the value and the nearest valid name."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from jaxbuild.recipe.schema import FORMAT, Recipe
+from jaxbuild.runner.redaction import redact
+from jaxbuild.text import did_you_mean
+
+_WRONG_TYPE = {
+    "model_type": "must be a table",
+    "dict_type": "must be a table",
+    "list_type": "must be a list",
+    "string_type": "must be text in quotes",
+}
+
+
+def problems(origin: str, table: dict[str, Any]) -> list[str]:
+    try:
+        Recipe.model_validate(table)
+    except ValidationError as invalid:
+        return [redact(f"{origin}: {_describe(error)}") for error in invalid.errors()]
+    return []
+
+
+def _describe(error: ErrorDetails) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    value = json.dumps(error["input"], default=str, ensure_ascii=False)
+    return f"{key} = {value}: {_reason(key, error)}"
+
+
+def _reason(key: str, error: ErrorDetails) -> str:
+    if key == "format":
+        return f"this jaxbuild reads recipe format {FORMAT}; a later format needs a later jaxbuild."
+    if error["type"] == "extra_forbidden":
+        return f"unknown key. {_suggest_key(key)}"
+    if error["type"] == "literal_error":
+        allowed = re.findall(r"'([\w-]+)'", error["ctx"]["expected"])
+        return f"not an allowed value. {did_you_mean(str(error['input']), allowed)}"
+    message = _WRONG_TYPE.get(error["type"], error["msg"])
+    return message.removeprefix("Value error, ").replace("Input should", "must") + "."
+
+
+def _suggest_key(key: str) -> str:
+    table, _, name = key.rpartition(".")
+    siblings = [k.rpartition(".")[2] for k in keys() if k.rpartition(".")[0] == table]
+    elsewhere = [k for k in keys() if k.rpartition(".")[2] == name]
+    suggestion = did_you_mean(name, siblings)
+    return f"{suggestion} There is also {elsewhere[0]}." if elsewhere else suggestion
+
+
+def keys(model: type[BaseModel] = Recipe, prefix: str = "") -> Iterator[str]:
+    """Every table and key of the schema, dotted."""
+    for name, field in model.model_fields.items():
+        yield prefix + name
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from keys(field.annotation, f"{prefix}{name}.")

@@ -1,0 +1,103 @@
+"""A build's folder on project storage, and how a user's word for a build leads to it."""
+
+import getpass
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jaxbuild.build import FORMAT, Build
+from jaxbuild.errors import BadInput, JaxbuildError
+from jaxbuild.records import index
+from jaxbuild.records.run import Run
+from jaxbuild.records.status import Status
+from jaxbuild.text import did_you_mean
+
+USABLE = ("done", "unverified")
+
+
+@dataclass(frozen=True)
+class Record:
+    folder: Path
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def run(self) -> Run:
+        return Run(self.folder)
+
+    @cached_property
+    def saved(self) -> dict[str, Any]:
+        return self.run.read("record.json")
+
+    @cached_property
+    def problem(self) -> str:
+        """Why the record cannot be opened; empty if it can."""
+        if self.is_from_later_jaxbuild:
+            return f"a later jaxbuild made it (record format {self.saved['format']})"
+        try:
+            Build.from_json(self.saved)
+        except (KeyError, TypeError):
+            return "its record.json is damaged; the from-source command that made it repairs it"
+        return ""
+
+    @property
+    def is_from_later_jaxbuild(self) -> bool:
+        number = self.saved.get("format")
+        return isinstance(number, int) and number > FORMAT
+
+    @cached_property
+    def build(self) -> Build:
+        if self.problem:
+            raise JaxbuildError(f"Cannot use the build {self.id}: {self.problem}.")
+        return Build.from_json(self.saved)
+
+    def state(self, status: Status) -> str:
+        if self.problem:
+            return "failed"
+        installed = os.path.exists(self.build.paths.python) and self.run.is_done("install")
+        if status.state == "done":
+            return "done" if installed else "failed"
+        on_gpu = self.build.backend != "cpu"
+        return "unverified" if installed and on_gpu and not status.is_active else status.state
+
+    def test_runs(self) -> list[Run]:
+        """The latest first."""
+        return [Run(path.parent) for path in sorted(self.folder.glob("tests/*/plan.json"))[::-1]]
+
+
+def known(root: str | None = None) -> list[Record]:
+    """The latest first: those in the index or, with `root`, those below it."""
+    folders = index.folders()
+    if root:
+        found = Path(root, "project").glob(f"{getpass.getuser()}/*/jobs.json")
+        by_time = [path.parent for path in sorted(found, key=os.path.getmtime, reverse=True)]
+        below = [folder for folder in folders if folder.is_relative_to(root)]
+        folders = list(dict.fromkeys([*(f for f in by_time if f not in below), *below]))
+    return [Record(folder) for folder in folders if folder.is_dir()]
+
+
+def find(reference: str | None, root: str | None = None) -> Record:
+    """By folder, id, version or the start of an id; the latest with no reference."""
+    if reference and "/" in reference:
+        folder = Path(os.path.abspath(os.path.expanduser(reference)))
+        if not (folder / "record.json").exists():
+            raise BadInput(f"{folder} is not a build's folder: it has no record.json.")
+        return Record(folder)
+    records = known(root)
+    if not records:
+        raise JaxbuildError("There is no build yet. Make one with `jaxbuild from-source`.")
+    if not reference:
+        return records[0]
+    name = reference.strip().lower()
+    whole = [r for r in records if r.id == name or r.id.startswith(f"{name.lstrip('v')}-")]
+    started = [record for record in records if record.id.startswith(name)]
+    if whole or len(started) == 1:
+        return (whole or started)[0]
+    if started:
+        raise BadInput(f"{reference} could be any of: {', '.join(r.id for r in started)}.")
+    suggestion = did_you_mean(name, [record.id for record in records[:20]])
+    raise BadInput(f"There is no build {reference!r}. {suggestion}")

@@ -1,0 +1,126 @@
+"""A folder in which a plan runs: its scripts, logs, step results and jobs."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from jaxbuild import host, resources
+from jaxbuild.runner import locks, supervise
+from jaxbuild.runner.files import FORMAT, read_json
+
+_TOOLS_MAIN = "from jaxbuild_runner.tools import main\n\nmain()\n"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One start of a script: a Slurm job, or a process on `host`."""
+
+    script: str
+    slurm_id: str = ""
+    host: str = ""
+    pid: int = 0
+    started: int = 0
+    log_start: int = 0
+    cancelled: bool = False
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A script of the saved plan. An array has several tasks, each with results of its own."""
+
+    script: str
+    is_job: bool
+    titles: Mapping[str, str]  # by step
+    suffixes: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        return Path(self.script).stem
+
+    @property
+    def results(self) -> list[str]:
+        return [step + suffix for suffix in self.suffixes for step in self.titles]
+
+    def title(self, result: str) -> str:
+        if result in self.titles:
+            return self.titles[result]
+        step, _, task = result.rpartition("-")
+        return f"{self.titles[step]} (shard {task})"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def start_lock(self) -> str:
+        """Held by the jaxbuild that is starting the run's scripts."""
+        return str(self.folder / "start.lock")
+
+    def read(self, name: str) -> dict[str, Any]:
+        return read_json(str(self.folder / name))
+
+    def write(self, name: str, values: Mapping[str, Any]) -> None:
+        host.write(self.folder / name, json.dumps({"format": FORMAT, **values}, indent=1) + "\n")
+
+    def save_plan(self, plan: Mapping[str, Any]) -> None:
+        """With a copy of the runner, so that the scripts need no jaxbuild."""
+        tools = self.folder / "tools"
+        for module in (resources.PACKAGE / "runner").glob("*.py"):
+            host.write(tools / "jaxbuild_runner" / module.name, module.read_text(encoding="utf-8"))
+        host.write(tools / "__main__.py", _TOOLS_MAIN)
+        for path, text in plan["files"].items():
+            host.write(Path(path), text)
+        # Slurm fails a job, with no log at all, if the folder for its output is missing.
+        host.write(self.folder / "logs" / ".keep", "")
+        self.write("plan.json", plan)
+
+    def stages(self) -> list[Stage]:
+        by_script: dict[str, list[dict[str, Any]]] = {}
+        for step in self.read("plan.json").get("steps", ()):
+            by_script.setdefault(step["script"], []).append(step)
+        return [
+            Stage(
+                script,
+                steps[0]["where"] == "job",
+                {step["name"]: step["title"] for step in steps},
+                [f"-{task}" for task in range(steps[0]["tasks"])] or [""],
+            )
+            for script, steps in by_script.items()
+        ]
+
+    def result(self, name: str) -> dict[str, Any]:
+        return self.read(f"steps/{name}.json")
+
+    def update_result(self, name: str, **values: Any) -> None:
+        self.write(f"steps/{name}.json", self.result(name) | values)
+
+    def is_done(self, name: str) -> bool:
+        return self.result(name).get("state") == "done"
+
+    def redo(self, names: Iterable[str]) -> None:
+        """What a step has cost so far, and the memory that it was found to need, stay."""
+        for name in names:
+            if self.result(name):
+                self.update_result(name, state="pending")
+
+    def log(self, name: str) -> Path:
+        return Path(supervise.log_path(str(self.folder), name))
+
+    def job_log(self, stage: Stage, suffix: str = "") -> Path:
+        """What Slurm, the module system and the runner itself said."""
+        return self.log(f"{stage.name}{suffix}.job")
+
+    def jobs(self) -> list[Job]:
+        known = {field.name for field in fields(Job)}
+        saved = self.read("jobs.json").get("jobs", ())
+        return [Job(**{key: job[key] for key in known if key in job}) for job in saved]
+
+    def save_jobs(self, jobs: Iterable[Job]) -> None:
+        self.write("jobs.json", {"jobs": [asdict(job) for job in jobs]})
+
+    def runner_is_alive(self, stage: Stage) -> bool:
+        paths = (supervise.lock_path(str(self.folder), suffix) for suffix in stage.suffixes)
+        return any(map(locks.is_held, paths))

@@ -1,0 +1,160 @@
+"""The state of a run, from its steps' own results and from who is still working on it.
+
+Only a result that the runner wrote counts as success. A job that has left the queue, or that
+ended with exit code 0 at its time limit, proves nothing.
+"""
+
+import os
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from jaxbuild import host, slurm
+from jaxbuild.diagnosis import explain, known
+from jaxbuild.findings import Finding
+from jaxbuild.records.run import Job, Run, Stage
+from jaxbuild.runner import locks, processes
+from jaxbuild.runner.files import read_json
+from jaxbuild.slurm import JobState
+
+State = Literal["queued", "running", "failed", "cancelled", "done"]
+Queue = Mapping[str, JobState] | None  # None: Slurm did not answer
+_EXPLAINED_BYTES = 4 << 20
+_CAUSE_OF_END = {"TIMEOUT": "slurm-time-limit", "OUT_OF_MEMORY": "host-out-of-memory"}
+_CANCELLED_BY_HAND = re.compile(r"JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL \w+)? \*\*\*")
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    detail: str = ""
+    stage: Stage | None = None  # with `step`: the first that is not done
+    step: str = ""
+    active: Mapping[str, Job] = field(default_factory=dict)  # by script
+    ended_as: str = ""  # Slurm's word, if it still knows
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+
+def _has_settled(stage: Stage, results: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Whether each task has failed or finished, so that there is nothing to ask Slurm."""
+    tasks = [[results[s + suffix].get("state") for s in stage.titles] for suffix in stage.suffixes]
+    return all("failed" in states or set(states) == {"done"} for states in tasks)
+
+
+def _results(run: Run, stages: Sequence[Stage]) -> dict[str, dict[str, Any]]:
+    return {name: run.result(name) for stage in stages for name in stage.results}
+
+
+def ask_slurm(runs: Sequence[Run]) -> Queue:
+    """One question for all the jobs whose results leave it open."""
+    open_jobs = []
+    for run in runs:
+        stages = run.stages()
+        results = _results(run, stages)
+        unsettled = {stage.script for stage in stages if not _has_settled(stage, results)}
+        open_jobs += [job.slurm_id for job in run.jobs() if job.script in unsettled]
+    return slurm.states(filter(None, open_jobs))
+
+
+def tasks_of(job: Job, queue: Queue) -> dict[str, JobState]:
+    return {id: s for id, s in (queue or {}).items() if id.partition("_")[0] == job.slurm_id}
+
+
+def is_alive(job: Job, queue: Queue) -> bool:
+    if not job.slurm_id:
+        return job.host == socket.gethostname() and processes.start_time(job.pid) == job.started
+    if queue is None:
+        return not job.cancelled
+    return any(not state.has_ended for state in tasks_of(job, queue).values())
+
+
+def _someone_else_is_starting(run: Run) -> bool:
+    return locks.is_held(run.start_lock) and read_json(run.start_lock).get("pid") != os.getpid()
+
+
+def inspect(run: Run, queue: Queue) -> Status:
+    """`queue` must have been read first: a job can finish between the two looks."""
+    stages, jobs = run.stages(), {job.script: job for job in run.jobs()}
+    alive = {script: job for script, job in jobs.items() if is_alive(job, queue)}
+    busy = {stage.script for stage in stages if run.runner_is_alive(stage)}
+    starting = _someone_else_is_starting(run)
+    results = _results(run, stages)
+    if not stages:
+        return Status("running" if starting else "failed", "its plan is missing or damaged")
+    unfinished = [(s, n) for s in stages for n in s.results if results[n].get("state") != "done"]
+    if not unfinished:
+        return Status("done")
+    stage, step = unfinished[0]
+    job = jobs.get(stage.script)
+    if not _has_settled(stage, results):
+        working = [n for n in stage.results if results[n].get("state") == "running"]
+        step = working[0] if working else step
+        tasks = tasks_of(job, queue).values() if job else ()
+        if stage.script in busy or any(task.is_running for task in tasks):
+            return Status("running", _where(job), stage, step, alive)
+        if job and stage.script in alive:
+            if not job.slurm_id:
+                return Status("running", _where(job), stage, step, alive)
+            reasons = {task.reason for task in tasks if not task.has_ended} - {"", "None"}
+            why = "Slurm does not answer" if queue is None else ", ".join(sorted(reasons))
+            return Status("queued", ", ".join(filter(None, [_where(job), why])), stage, step, alive)
+        if starting:
+            return Status("running", "starting", stage, step, alive)
+    return ending(run, stage, step, queue)
+
+
+def _where(job: Job | None) -> str:
+    if not job:
+        return ""
+    return f"job {job.slurm_id}" if job.slurm_id else f"process {job.pid} on {job.host}"
+
+
+def _suffix(stage: Stage, step: str) -> str:
+    return "" if step in stage.titles else step[step.rindex("-") :]
+
+
+def job_output(run: Run, stage: Stage, step: str) -> str:
+    job = next((job for job in run.jobs() if job.script == stage.script), None)
+    log = run.job_log(stage, _suffix(stage, step))
+    return host.tail(log, _EXPLAINED_BYTES, job.log_start if job else 0)
+
+
+def step_output(run: Run, step: str) -> str:
+    """Of the step's last try only."""
+    result = run.result(step)
+    if result.get("state") in (None, "pending"):
+        return ""
+    return host.tail(run.log(step), _EXPLAINED_BYTES, result.get("log_start", 0))
+
+
+def ending(run: Run, stage: Stage, step: str, queue: Queue) -> Status:
+    """How a step that nobody is working on came to be unfinished."""
+    job = next((job for job in run.jobs() if job.script == stage.script), None)
+    state = run.result(step).get("state")
+    if not job:
+        return Status("failed", "it failed" if state == "failed" else "it never began", stage, step)
+    task = job.slurm_id + _suffix(stage, step).replace("-", "_")
+    ended_as = queue[task].name if queue and task in queue else ""
+    # scancel can end a step's commands before the runner hears of it, which looks like a failure.
+    by_hand = ended_as == "CANCELLED" or _CANCELLED_BY_HAND.search(job_output(run, stage, step))
+    if job.cancelled or by_hand or (state == "interrupted" and not job.slurm_id):
+        return Status("cancelled", "it was cancelled", stage, step, ended_as=ended_as)
+    if state == "failed":
+        return Status("failed", "it failed", stage, step)
+    how = f"ended as {ended_as}" if ended_as else "is gone"
+    return Status("failed", f"{_where(job)} {how} without a result", stage, step, ended_as=ended_as)
+
+
+def causes(run: Run, status: Status) -> list[Finding]:
+    if status.state != "failed" or not status.stage:
+        return []
+    if status.ended_as in _CAUSE_OF_END:
+        return [known(_CAUSE_OF_END[status.ended_as], f"Slurm says {status.ended_as}.")]
+    return explain(job_output(run, status.stage, status.step)) or explain(
+        step_output(run, status.step)
+    )

@@ -1,0 +1,1 @@
+"""What each jaxlib release and CUDA toolkit needs."""

@@ -1,0 +1,94 @@
+"""A jaxlib release and a CUDA toolkit, as far as planning needs to know them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from packaging.version import Version
+
+Era = Literal["A", "B", "C", "D", "E", "F"]
+
+
+@dataclass(frozen=True)
+class CudaSupport:
+    """What a release's wheels for one major version of CUDA ask for."""
+
+    minimum: str
+    cudnn_minimum: str
+    cudnn_below: str
+    default: str = ""  # what Bazel downloads unless told otherwise
+    cudnn_default: str = ""
+    packages: Sequence[str] = ()  # NVIDIA's wheels, for running with no site CUDA
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    tag: str
+    commit: str
+    era: Era
+    flags: Sequence[str]  # of build.py; a trailing "=" marks one that needs a value
+    bazel_wanted: str
+    bazel_minimum: str
+    bazel_download: str  # the version for which the release gives a checksum
+    python_minimum: str
+    python_newest: str  # the newest that the release was made for
+    gcc_minimum: int
+    hermetic_pythons: Sequence[str]
+    hermetic_compiler_on: Sequence[str]  # CPU architectures for which Bazel downloads clang
+    release_env: Mapping[str, str]  # with release_options, what keeps ".dev" out of the version
+    release_options: Sequence[str]
+    rocm_startup_options: Sequence[str]
+    build_packages: Sequence[str]
+    jaxlib_packages: Sequence[str]  # what jaxlib needs to run and jax does not ask for
+    caps: Sequence[str]  # the series that were current when the release was made
+    hard_caps: Sequence[str]  # what it is known to break on
+    cuda: Mapping[int, CudaSupport]
+    cuda_downloads: Sequence[str] = ()  # versions that its Bazel rules are known to offer
+    cudnn_downloads: Sequence[str] = ()
+
+    def accepts(self, flag: str) -> bool:
+        return flag in self.flags or f"{flag}=" in self.flags
+
+    @property
+    def makes_wheel(self) -> bool:
+        return self.era != "A"
+
+    @property
+    def downloads_python(self) -> bool:
+        return self.era >= "C"
+
+    @property
+    def downloads_cuda(self) -> bool:
+        return self.era >= "D"
+
+    @property
+    def has_subcommand(self) -> bool:
+        return self.era >= "E"
+
+    @property
+    def needs_clang(self) -> bool:
+        return self.era == "F"
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: str
+    driver: str
+    gcc: int
+    capabilities: Sequence[str]
+    clang: int | None = None
+
+
+def series(version: str) -> str:
+    """The first two numbers: 12.6 of 12.6.20."""
+    parsed = Version(version)
+    return f"{parsed.major}.{parsed.minor}"
+
+
+def major(version: str) -> int:
+    return Version(version).major
+
+
+def older(version: str, than: str) -> bool:
+    return Version(version) < Version(than)

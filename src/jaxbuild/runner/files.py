@@ -1,0 +1,119 @@
+"""File operations that survive a kill half way."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+import uuid
+from typing import Any, Dict
+
+FORMAT = 1
+
+
+class Failure(Exception):
+    """Ends a tool with a message and no traceback."""
+
+
+def temporary_name(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.tmp")
+
+
+def write_atomically(path: str, content: bytes, executable: bool = False) -> None:
+    """Replace `path`, keeping its permissions if it exists."""
+    temporary = temporary_name(path)
+    try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with open(os.open(temporary, flags, 0o777 if executable else 0o666), "wb") as file:
+            if os.path.exists(path):
+                shutil.copymode(path, temporary)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        remove(temporary)
+
+
+def write_json(path: str, values: Dict[str, Any]) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomically(path, (json.dumps({"format": FORMAT, **values}, indent=1) + "\n").encode())
+
+
+def read_json(path: str) -> Dict[str, Any]:
+    """Empty where the file is missing or damaged."""
+    try:
+        with open(path, encoding="utf-8") as file:
+            values = json.load(file)
+    except (OSError, ValueError):
+        return {}
+    return values if isinstance(values, dict) else {}
+
+
+def sha256(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def remove(path: str) -> None:
+    """Remove a file or a tree, Bazel's read-only folders included. Links are never followed."""
+    if os.path.islink(path) or os.path.isfile(path):
+        os.unlink(path)
+    elif os.path.isdir(path):
+        if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+            os.chmod(path, 0o700)
+        for name in os.listdir(path):
+            remove(os.path.join(path, name))
+        os.rmdir(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
+
+
+def disk_usage(path: str) -> int:
+    total = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            try:
+                total += os.lstat(os.path.join(folder, name)).st_blocks * 512
+            except OSError:
+                continue
+    return total
+
+
+def is_group_shared(folder: str) -> bool:
+    mode = os.stat(folder).st_mode
+    return bool(mode & stat.S_IWGRP) and not mode & stat.S_ISVTX
+
+
+def make_shared_folder(path: str) -> None:
+    """Like mkdir -p, but below a folder that the group may write to, the group may too."""
+    if os.path.isdir(path):
+        return
+    parent = os.path.dirname(path)
+    make_shared_folder(parent)
+    try:
+        os.mkdir(path, 0o775)
+    except FileExistsError:
+        return
+    if is_group_shared(parent):
+        os.chmod(path, os.stat(path).st_mode | stat.S_IRWXG | stat.S_ISGID)
+
+
+def share_with_group(folder: str) -> None:
+    """Open this user's files below a shared folder to its group; Bazel ignores the umask."""
+    if not os.path.isdir(folder) or not is_group_shared(folder):
+        return
+    for parent, folders, names in os.walk(folder):
+        for name in folders + names:
+            path = os.path.join(parent, name)
+            try:
+                status = os.lstat(path)
+                wanted = 0o2070 if stat.S_ISDIR(status.st_mode) else 0o060
+                if status.st_uid == os.getuid() and status.st_mode & wanted != wanted:
+                    os.chmod(path, status.st_mode | wanted)
+            except OSError:
+                continue

@@ -1,0 +1,69 @@
+"""Finds, weighs and stops the processes of one run.
+
+Bazel's server detaches from its parent, so a run's processes are known by a variable in their
+environment. Bazel clears it for its actions, which are found as descendants.
+"""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import Dict, List, Optional
+
+MARK = "JAXBUILD_RUN"
+
+
+def _status(pid: int) -> Optional[List[str]]:
+    """The fields of /proc/PID/stat after the name; None if the process has ended."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].decode().split()
+    except OSError:
+        return None
+    return fields if fields and fields[0] != "Z" else None
+
+
+def start_time(pid: int) -> Optional[int]:
+    """Tells a process from a later one with the same id."""
+    fields = _status(pid)
+    return int(fields[19]) if fields else None
+
+
+def _is_marked(pid: int, mark: str) -> bool:
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            return os.fsencode(f"{MARK}={mark}") in file.read().split(b"\0")
+    except OSError:
+        return False
+
+
+def memory_by_process(mark: str) -> Dict[int, int]:
+    """The resident bytes of each process of the run."""
+    own = {}
+    for name in os.listdir("/proc"):
+        with suppress(OSError):
+            if name.isdigit() and os.stat(f"/proc/{name}").st_uid == os.getuid():
+                fields = _status(int(name))
+                if fields and int(name) != os.getpid():
+                    own[int(name)] = fields
+    found = {pid for pid in own if _is_marked(pid, mark)}
+    while True:
+        children = {pid for pid, fields in own.items() if int(fields[1]) in found} - found
+        if not children:
+            return {pid: int(own[pid][21]) * os.sysconf("SC_PAGE_SIZE") for pid in found}
+        found |= children
+
+
+def stop_all(mark: str) -> None:
+    started = {pid: start_time(pid) for pid in memory_by_process(mark)}
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        deadline = time.monotonic() + 5
+        for pid in _still_running(started):
+            with suppress(OSError):
+                os.kill(pid, number)
+        while _still_running(started) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _still_running(started: Dict[int, Optional[int]]) -> List[int]:
+    return [pid for pid, when in started.items() if when and start_time(pid) == when]

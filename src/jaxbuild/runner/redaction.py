@@ -1,0 +1,15 @@
+"""Keeps passwords and tokens out of logs and records."""
+
+import re
+
+# A lone user name in an http URL is how tokens are passed; in an ssh URL it is just a name.
+_SECRET = re.compile(
+    r"(?i)(?<=://)[^/\s:@]*:[^/\s]+(?=@)"
+    r"|(?:(?<=https://)|(?<=http://))[^/\s:@]+(?=@)"
+    r"|(?<=_header=)(?:[\w-]+=)(?:(?:Bearer|Basic) +)?[^\s'\"]+"
+    r"|(?:(?<=password=)|(?<=token=))[^\s&'\"]+"
+)
+
+
+def redact(text: str) -> str:
+    return _SECRET.sub("***", text)

@@ -1,0 +1,117 @@
+"""A folder of wheels sealed with SHA-256: a build's own, or an entry of the shared store."""
+
+import email.parser
+import glob
+import os
+import re
+import shutil
+import stat
+import zipfile
+from typing import List
+
+from . import files
+from .files import Failure
+
+MANIFEST = "manifest.json"
+INSTALL_LIST = "install.txt"
+
+
+def _only_wheel(folder: str, project: str) -> str:
+    found = glob.glob(os.path.join(glob.escape(folder), f"{project}-*.whl"))
+    if len(found) != 1:
+        there = ", ".join(sorted(os.listdir(folder))) if os.path.isdir(folder) else ""
+        raise Failure(f"expected one {project} wheel in {folder}, found: {there or 'nothing'}")
+    return found[0]
+
+
+def collect(built_in: str, folder: str, projects: List[str], version: str) -> None:
+    """Keep what build.py made. It can exit 0 without a wheel, so the files are the proof."""
+    os.makedirs(folder, exist_ok=True)
+    for project in projects:
+        wheel = _only_wheel(built_in, project)
+        name = os.path.basename(wheel)
+        if not re.match(re.escape(version) + r"(?!\.?\d)", name.split("-")[1]):
+            raise Failure(f"expected one {project} wheel of version {version}, found: {name}")
+        if not zipfile.is_zipfile(wheel):
+            raise Failure(f"the wheel {wheel} is damaged")
+        for earlier in glob.glob(os.path.join(glob.escape(folder), f"{project}-*.whl")):
+            files.remove(earlier)
+        shutil.copyfile(wheel, os.path.join(folder, name))
+    _seal(folder)
+
+
+def _seal(folder: str) -> None:
+    wheels = sorted(name for name in os.listdir(folder) if name.endswith(".whl"))
+    listing = "".join(f"./{name}\n" for name in wheels)
+    files.write_atomically(os.path.join(folder, INSTALL_LIST), listing.encode())
+    names = sorted(name for name in os.listdir(folder) if name != MANIFEST and name[0] != ".")
+    checksums = {name: files.sha256(os.path.join(folder, name)) for name in names}
+    files.write_json(os.path.join(folder, MANIFEST), {"sha256": checksums})
+
+
+def check(folder: str) -> List[str]:
+    """Return the names of the sealed files, all of which are as they were sealed."""
+    manifest = files.read_json(os.path.join(folder, MANIFEST))
+    checksums = manifest.get("sha256")
+    if manifest.get("format") != files.FORMAT or not isinstance(checksums, dict) or not checksums:
+        raise Failure(f"the wheels in {folder} are damaged: no readable {MANIFEST}")
+    for name, checksum in checksums.items():
+        path = os.path.join(folder, name)
+        if os.path.basename(name) != name or not os.path.isfile(path):
+            raise Failure(f"the wheels in {folder} are damaged: {name} is missing")
+        if files.sha256(path) != checksum:
+            raise Failure(f"the wheels in {folder} are damaged: {name} fails its SHA-256")
+    return list(checksums)
+
+
+def is_whole(entry: str) -> bool:
+    """Whether a store entry may be installed: complete, and not open to everyone."""
+    try:
+        paths = [os.path.join(entry, name) for name in [*check(entry), MANIFEST, ".", ".."]]
+        return not any(os.stat(path).st_mode & stat.S_IWOTH for path in paths)
+    except (Failure, OSError):
+        return False
+
+
+def _copy(source: str, target: str) -> None:
+    """Put a checked copy of `source` in place of `target`, all at once."""
+    staging, replaced = files.temporary_name(target), files.temporary_name(target)
+    try:
+        files.make_shared_folder(staging)
+        for name in [*check(source), MANIFEST]:
+            shutil.copyfile(os.path.join(source, name), os.path.join(staging, name))
+            os.chmod(os.path.join(staging, name), 0o644)
+        check(staging)
+        if os.path.lexists(target):
+            os.rename(target, replaced)
+        os.rename(staging, target)
+    finally:
+        files.remove(staging)
+    files.remove(replaced)
+
+
+def take(entry: str, folder: str) -> None:
+    if not is_whole(entry):
+        raise Failure(f"the wheels in {entry} are damaged, or anyone can write to them")
+    _copy(entry, folder)
+
+
+def publish(folder: str, entry: str) -> None:
+    """A store that cannot be written must not cost the user the build."""
+    try:
+        _copy(folder, entry)
+    except OSError as problem:
+        print(f"jaxbuild: the wheels were not shared in {entry}: {problem}")
+
+
+def write_requirements(folder: str, output: str) -> None:
+    """What the jax wheel depends on, less jaxlib, which must not come from the index."""
+    with zipfile.ZipFile(_only_wheel(folder, "jax")) as wheel:
+        name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
+        metadata = email.parser.BytesParser().parsebytes(wheel.read(name))
+    wanted = [
+        str(line)
+        for line in metadata.get_all("Requires-Dist", [])
+        if not re.search(r"^jaxlib\b|\bextra\s*==", str(line))
+    ]
+    files.write_atomically(output, "".join(f"{line}\n" for line in wanted).encode())

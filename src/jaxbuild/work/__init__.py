@@ -1,0 +1,1 @@
+"""Carries plans out: gathers their facts, starts their scripts and follows them."""

@@ -1,0 +1,97 @@
+"""What of a build can be removed. Only names that jaxbuild itself makes are ever touched."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxbuild.build import Build
+from jaxbuild.records import index
+from jaxbuild.records.record import Record, known
+from jaxbuild.runner import files
+from jaxbuild.work import launching, profile_file
+
+_IN_TREE = "source tmp links bazel bazel-state certificates.jks"
+_IN_CACHE = "bazel cuda downloads matplotlib pip sources"
+# record.json goes last, so that a removal that is cut short can be repeated.
+_IN_RECORD = (
+    "steps env test-env suite tests wheels scripts tools logs pythonpath constraints.txt "
+    "requirements.txt verified.json durations.json plan.json jobs.json runner.lock record.json"
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    what: str
+    folder: Path
+    names: str
+
+    def _present(self) -> list[str]:
+        paths = (str(self.folder / name) for name in self.names.split())
+        return [path for path in paths if os.path.lexists(path)]
+
+    def exists(self) -> bool:
+        return bool(self._present())
+
+    def size(self) -> int:
+        return sum(map(files.disk_usage, self._present()))
+
+    def remove(self) -> None:
+        for path in self._present():
+            files.remove(path)
+        with suppress(OSError):
+            self.folder.rmdir()
+
+
+def scratch(build: Build) -> Part:
+    tree = Path(build.paths.tree)
+    return Part("sources and Bazel's output", tree, _IN_TREE if tree.name == build.id else "")
+
+
+def cache(build: Build) -> Part:
+    return Part("your downloads", Path(build.cache), _IN_CACHE)
+
+
+def kept(record: Record) -> Part:
+    return Part("environment, wheels and logs", record.folder, _IN_RECORD)
+
+
+@dataclass(frozen=True)
+class Choice:
+    part: Part
+    remove: bool
+    refusal: str = ""  # why it stays although it was asked for
+
+
+def _is_busy(record: Record) -> bool:
+    return any(launching.look(run).is_active for run in (record.run, *record.test_runs()))
+
+
+def choose(records: Sequence[Record], *, env: bool, downloads: bool, force: bool) -> list[Choice]:
+    choices, caches = [], []
+    for record in records:
+        refusal = ""
+        if _is_busy(record):
+            refusal = f"{record.id} is queued or running; `jaxbuild cancel` stops it."
+        elif record.is_from_later_jaxbuild:
+            refusal = f"{record.id}: {record.problem}."
+        if not record.problem:
+            choices.append(Choice(scratch(record.build), not refusal, refusal))
+            caches.append(cache(record.build))
+        forget = env or record.saved.get("kind") == "rehearsal"
+        if forget and not force and profile_file.uses(str(record.folder)):
+            refusal = f"~/.bash_profile uses {record.id}. Remove the profile, or pass --force."
+        choices.append(Choice(kept(record), forget and not refusal, refusal if forget else ""))
+    in_use = downloads and any(map(_is_busy, known()))
+    refusal = "a build that is queued or running needs the downloads." if in_use else ""
+    choices += [Choice(part, downloads and not in_use, refusal) for part in dict.fromkeys(caches)]
+    return [choice for choice in choices if choice.refusal or choice.part.exists()]
+
+
+def carry_out(choices: Sequence[Choice]) -> None:
+    for choice in choices:
+        if choice.remove:
+            choice.part.remove()
+            if choice.part.folder in index.folders():
+                index.forget(choice.part.folder)

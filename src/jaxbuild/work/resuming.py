@@ -1,0 +1,62 @@
+"""Decides which of a build's finished steps can no longer be trusted."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from jaxbuild import progress
+from jaxbuild.build import Build
+from jaxbuild.records import status as statuses
+from jaxbuild.records.run import Run
+from jaxbuild.records.status import Status
+from jaxbuild.runner import inventory, supervise
+from jaxbuild.work import cleaning
+
+_ON_SCRATCH = ("source", "bazel", "fetch")
+_IN_ENVIRONMENT = ("environment", "packages", "install", "verify")
+
+
+def _lost_files(run: Run, step: str) -> bool:
+    listing = supervise.inventory_path(str(run.folder), step)
+    return (run.is_done(step) or os.path.exists(listing)) and not inventory.is_whole(listing)
+
+
+def env_is_damaged(run: Run) -> bool:
+    return _lost_files(run, "environment") or _lost_files(run, "install")
+
+
+def ran_out_of_memory(run: Run, status: Status) -> bool:
+    """Whether the whole job was killed. When only a compiler is, the runner itself tries again."""
+    result = run.result("compile")
+    if status.step != "compile" or result.get("state") == "failed" or result.get("jobs", 1) == 1:
+        return False
+    return any(cause.cause == "host-out-of-memory" for cause in statuses.causes(run, status))
+
+
+def _bazel_setup(plan: Mapping[str, Any], build: Build) -> object:
+    steps = [step for step in plan.get("steps", ()) if step["name"] in ("bazel", "fetch")]
+    wrapper = plan.get("files", {}).get(build.paths.bazel)
+    return wrapper, [(step["commands"], step["env"]) for step in steps]
+
+
+def invalidate(run: Run, build: Build, plan: Mapping[str, Any], last: Status) -> None:
+    """Call this before `plan` replaces the saved one."""
+    if ran_out_of_memory(run, last):
+        run.update_result("compile", jobs_limit=run.result("compile")["jobs"] // 2)
+    if env_is_damaged(run):
+        progress.say("Files of the environment are missing; installing them again.")
+        run.redo(_IN_ENVIRONMENT)
+    planned = {step["name"] for step in plan["steps"]}
+    if "reuse" in planned:
+        run.redo(["reuse"])
+    if "compile" not in planned:
+        return
+    # A plan compiles only if there are no whole wheels, whatever was done before.
+    if run.is_done("compile") or run.is_done("reuse") or _lost_files(run, "jax"):
+        run.redo(["jax", "compile", "reuse", *_IN_ENVIRONMENT])
+    if any(run.is_done(step) and _lost_files(run, step) for step in _ON_SCRATCH):
+        progress.say("Part of the scratch tree is gone, perhaps purged; fetching it again.")
+        run.redo(_ON_SCRATCH)
+        cleaning.scratch(build).remove()
+    elif _bazel_setup(run.read("plan.json"), build) != _bazel_setup(plan, build):
+        run.redo(["bazel", "fetch"])
