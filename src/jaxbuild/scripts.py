@@ -17,7 +17,7 @@ FORMAT = 1
 _SEPARATORS = {"prepend": ":", "add-flag": " "}
 
 
-def _export(change: Change) -> str:
+def export(change: Change) -> str:
     name, value = change.name, text.shell_word(change.value)
     if change.action == "unset":
         return f"unset {name}"
@@ -47,7 +47,7 @@ def _templates() -> jinja2.Environment:
         "command": text.shell_line,
         "directive": text.sbatch_word,
         "shown": text.shown,
-        "export": _export,
+        "export": export,
         "python": lambda value: repr(text.shown(value)),
     }
     return templates

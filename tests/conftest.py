@@ -1,0 +1,48 @@
+import json
+import os
+import signal
+from dataclasses import dataclass
+
+import pytest
+from click.testing import CliRunner
+
+from jaxbuild.cli import main
+
+_OF_A_SITE = ("SLURM_", "SBATCH_", "SCRATCH", "PROJECT", "XDG_", "JAXBUILD_RECIPE", "SYSTEMNAME")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Keeps every test away from the developer's own home, builds and cluster."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    for name in list(os.environ):
+        if name.startswith(_OF_A_SITE) or name in ("WORK", "BUDGET_ACCOUNTS"):
+            monkeypatch.delenv(name)
+    return folder
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def jaxbuild():
+    """Runs the command line in this process."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+
+    def run(*arguments):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert "A bug in jaxbuild" not in result.stderr, result.stderr
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    yield run
+    for number, handler in handlers.items():
+        signal.signal(number, handler)

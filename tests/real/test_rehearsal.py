@@ -1,0 +1,34 @@
+from pathlib import Path
+
+from support.cluster import processes_in
+
+
+def test_a_cuda_rehearsal_compiles_a_kernel_for_the_recipes_gpu(cluster, project, user):
+    result = user.json("from-source", "--recipe=site", "--rehearse", status=1)
+    (build,) = result["builds"]
+    assert (build["kind"], build["state"], build["jaxlib"]) == ("rehearsal", "unverified", None)
+    assert "CUDA driver version is insufficient" in result["findings"][0]["evidence"]
+    record = Path(build["record"])
+    assert [wheel.name[:18] for wheel in record.glob("wheels/*.whl")] == ["jaxbuild_rehearsal"]
+    assert b"sm_70" in next(record.glob("env/lib/*/*/jaxbuild_rehearsal/libkernel.so")).read_bytes()
+    assert "a rehearsal is not one" in user.jaxbuild("profile", status=1).stderr
+    assert not processes_in(project)
+    assert not list(project.glob("scratch/*/*/rehearsal-*"))
+
+
+def test_the_2020_stack_of_python_36_and_an_old_bazel_works(cluster, project):
+    user = cluster.user(project, modules="tcl")
+    command = ["from-source", "--recipe=site", "--rehearse", "--cpu", "--jax=0.1.52"]
+    command += ["--set=python.module=Python/3.6", f"--bazel={cluster.parts}/bazel-4/bin/bazel"]
+    answer = user.jaxbuild(*command)
+    assert "python     3.6." in answer.stderr
+    assert "Rehearsal passed" in answer.stdout
+
+
+def test_nodes_with_a_network_build_on_their_own_disk(cluster, user):
+    disk = cluster.folder()
+    command = ["from-source", "--recipe=site", "--rehearse", "--cpu"]
+    command += ["--set=network.compute_nodes=true", "--set=storage.node_local=$NODE_DISK"]
+    user.jaxbuild(*command, NODE_DISK=disk)
+    assert f"keeps its output in {disk}/jaxbuild-" in user.jaxbuild("logs").stdout
+    assert not list(disk.iterdir())

@@ -1,0 +1,2 @@
+#!/bin/sh
+mkdir -p "$1" && cp jaxlib/tools/dist/*.whl "$1"

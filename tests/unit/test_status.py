@@ -1,0 +1,105 @@
+"""A run's state, for each thing that Slurm can say. The queue here is a fake."""
+
+import pytest
+from support import plans
+
+from jaxbuild import scripts
+from jaxbuild.records import status as statuses
+from jaxbuild.records.record import Record
+from jaxbuild.records.run import Job
+from jaxbuild.slurm import JobState
+from jaxbuild.work import resuming
+
+PREPARED = ("source", "bazel", "environment", "fetch", "jax", "packages")
+
+
+@pytest.fixture
+def record(tmp_path):
+    planned = plans.plan("juwels", f"storage.project={tmp_path}", f"storage.scratch={tmp_path}/s")
+    record = Record(tmp_path / "ada" / planned.build.id)
+    record.run.write("record.json", planned.build.to_json())
+    record.run.save_plan(scripts.to_json(planned.plan))
+    _, compile_stage, verify_stage = record.run.stages()
+    record.run.save_jobs([Job(compile_stage.script, "7"), Job(verify_stage.script, "8")])
+    finish(record, *PREPARED)
+    return record
+
+
+def finish(record, *steps):
+    for step in steps:
+        record.run.update_result(step, state="done")
+
+
+def look(record, compile_job, verify_job="PENDING"):
+    queue = {id: JobState(name) for id, name in (("7", compile_job), ("8", verify_job)) if name}
+    return statuses.inspect(record.run, queue)
+
+
+@pytest.mark.parametrize(
+    ("slurm_says", "state"),
+    [
+        ("PENDING", "queued"),
+        ("REQUEUED", "queued"),
+        ("SUSPENDED", "queued"),
+        ("RUNNING", "running"),
+        ("CANCELLED", "cancelled"),
+        ("TIMEOUT", "failed"),
+        ("NODE_FAIL", "failed"),
+        ("COMPLETED", "failed"),
+        (None, "failed"),
+    ],
+)
+def test_only_the_runners_own_result_is_success(record, slurm_says, state):
+    record.run.update_result("compile", state="running")
+    assert record.state(look(record, slurm_says)) == state
+
+
+def test_a_silent_controller_does_not_fail_a_build(record):
+    status = statuses.inspect(record.run, None)
+    assert (status.state, status.detail) == ("queued", "job 7, Slurm does not answer")
+
+
+@pytest.mark.parametrize(
+    ("log", "state", "causes"),
+    [
+        ("CANCELLED AT 2026-01-02T03:04:05 DUE TO TIME LIMIT ***", "failed", ["slurm-time-limit"]),
+        ("CANCELLED AT 2026-01-02T03:04:05 ***", "cancelled", []),
+    ],
+)
+def test_with_no_accounting_the_jobs_log_tells_how_it_ended(record, log, state, causes):
+    record.run.update_result("compile", state="interrupted")
+    record.run.log("compile.job").write_text(f"slurmstepd: error: *** JOB 7 ON n1 {log}\n")
+    status = look(record, None, None)
+    assert (status.state, [f.cause for f in statuses.causes(record.run, status)]) == (state, causes)
+
+
+def test_a_job_killed_for_memory_is_worth_another_try_with_fewer_jobs(record):
+    record.run.update_result("compile", state="running", jobs=8)
+    assert resuming.ran_out_of_memory(record.run, look(record, "OUT_OF_MEMORY"))
+    assert not resuming.ran_out_of_memory(record.run, look(record, "TIMEOUT"))
+
+
+def test_installed_but_not_seen_on_a_gpu_is_unverified(record):
+    finish(record, "compile", "install")
+    python = record.folder / "env/bin/python"
+    python.parent.mkdir(parents=True)
+    python.touch()
+    assert record.state(look(record, "COMPLETED")) == "queued"
+    assert record.state(look(record, "COMPLETED", "FAILED")) == "unverified"
+    finish(record, "verify")
+    assert record.state(look(record, None, None)) == "done"
+    python.unlink()
+    assert record.state(look(record, None, None)) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("content", "detail"),
+    [("{", "damaged"), ('{"format": 1}', "damaged"), ('{"format": 9}', "later")],
+)
+def test_a_record_that_cannot_be_read_is_reported_not_trusted(record, jaxbuild, content, detail):
+    finish(record, "compile", "install", "verify")
+    (record.folder / "record.json").write_text(content)
+    (build,) = jaxbuild("status", record.folder, "--json").json["builds"]
+    assert build["state"] == "failed"
+    assert detail in build["detail"]
+    assert jaxbuild("profile", record.folder).status == 1
