@@ -62,8 +62,12 @@ def test_a_new_login_shell_has_the_installed_jax(built):
     user = built.user
     user.jaxbuild("profile", "--install")
     assert "already loads" in user.jaxbuild("profile", "--install").stdout
-    line = "python -c 'import jax; print(jax.__file__)'; echo $FROM_PROFILE $LOADEDMODULES; jaxbuild status"
-    (user.home / "check").write_text(line)
+    lines = [
+        "python -c 'import jax; print(jax.__file__)'",
+        "echo $FROM_PROFILE $LOADEDMODULES",
+        "jaxbuild status",
+    ]
+    (user.home / "check").write_text("\n".join(lines))
     answer = user.shell("bash -l check")
     assert answer.stderr == ""
     imported, seen, *status = answer.stdout.splitlines()

@@ -42,6 +42,6 @@ def test_two_users_at_once_both_get_an_old_release_from_one_compile(cluster, pro
     assert sorted("took the wheels from" in log for log in logs) == [False, True]
     assert jax.finished_actions() == ["generated"]
     assert not processes_in(project)
-    cached = [path for path in project.glob("scratch/*/shared/bazel-cache/**/*")]
+    cached = list(project.glob("scratch/*/shared/bazel-cache/**/*"))
     assert cached
     assert all(path.stat().st_mode & 0o020 for path in cached)
