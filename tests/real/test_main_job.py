@@ -116,6 +116,10 @@ def test_the_tests_pass_with_a_worker_for_each_core_though_scratch_is_gone(built
 
 def test_four_shards_report_each_fault_as_what_it_is(built, cluster):
     user, faults = built.user, cluster.folder()
+    # Recorded as very slow, the test that waits gets a shard to itself.
+    durations = json.loads((built.record / "durations.json").read_text())
+    durations["quick"]["tests/waiting_test.py::test_waits"] = 1000
+    (built.record / "durations.json").write_text(json.dumps(durations))
     options = ["--json", "--set", "slurm.test.gpus=0", "--set", "slurm.test.cpus=1"]
     running = user.start_jaxbuild("submit-tests", "--shards=4", *options, PLANTED_FAULTS=faults)
     shard = wait_for(lambda: (faults / "waiting").exists() and (faults / "waiting").read_text())
@@ -126,7 +130,7 @@ def test_four_shards_report_each_fault_as_what_it_is(built, cluster):
     report = json.loads(answer.stdout)
     assert (answer.returncode, report["verdict"]) == (1, "incomplete")
     outcomes = {test.split("::")[1]: g["outcome"] for g in report["groups"] for test in g["tests"]}
-    assert {name: outcomes[name] for name in outcomes if "[" not in name} == {
+    assert outcomes == {
         "test_fails": "failed",
         "test_is_flaky": "flaky",
         "test_crashes": "crashed",
@@ -137,7 +141,7 @@ def test_four_shards_report_each_fault_as_what_it_is(built, cluster):
     assert (problems.pop(int(shard)), problems) == ("it was cancelled", ["", "", ""])
 
     again = user.json("submit-tests", "--failed", *options[1:], status=1, PLANTED_FAULTS=faults)
-    assert again["counts"] == {"failed": 1, "crashed": 1, "passed": report["counts"]["not run"]}
+    assert again["counts"] == {"failed": 1, "crashed": 1, "passed": 1}
 
 
 def test_a_test_run_can_be_cancelled_and_is_then_no_pass(built):
@@ -172,7 +176,7 @@ def test_truncated_wheels_are_not_installed_and_a_failed_rebuild_harms_nothing(b
     colleague = cluster.user(built.project, "jbt-ben")
     colleague.jaxbuild("clean", "--env", next(built.project.glob("project/*/jbt-ben/*")))
     failure = colleague.json(*built.command, status=1)
-    assert failure["findings"][0]["cause"] == "no-network"
+    assert "Fetch Bazel's downloads" in failure["error"]  # it set out to compile again
     assert colleague.latest()["state"] == "failed"
     assert built.user.json("verify")["builds"][0]["state"] == "done"
     assert not processes_in(built.project)

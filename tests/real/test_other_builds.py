@@ -17,7 +17,7 @@ def test_a_gpu_build_that_never_saw_a_gpu_is_not_a_success(cluster, project, use
     wait_for(lambda: user.latest()["tests"][0]["state"] == "cancelled", 60)
 
     answer = user.jaxbuild("submit-tests", "--suite=smoke", status=1)
-    assert "JAX could not start its cuda backend" in answer.stdout
+    assert "[no-gpu-visible]" in answer.stderr
     assert answer.stdout.endswith("INCOMPLETE: no test ran\n")
     assert "not verified on a GPU" in user.jaxbuild("verify", status=1).stdout
 

@@ -10,7 +10,11 @@ def test_a_cuda_rehearsal_compiles_a_kernel_for_the_recipes_gpu(cluster, project
     assert "CUDA driver version is insufficient" in result["findings"][0]["evidence"]
     record = Path(build["record"])
     assert [wheel.name[:18] for wheel in record.glob("wheels/*.whl")] == ["jaxbuild_rehearsal"]
-    assert b"sm_70" in next(record.glob("env/lib/*/*/jaxbuild_rehearsal/libkernel.so")).read_bytes()
+    kernel = next(record.glob("env/lib/*/*/jaxbuild_rehearsal/libkernel.so"))
+    assert (
+        ".sm_70.cubin"
+        in user.shell(f"{cluster.parts}/cuda/bin/cuobjdump --list-elf {kernel}").stdout
+    )
     assert "a rehearsal is not one" in user.jaxbuild("profile", status=1).stderr
     assert not processes_in(project)
     assert not list(project.glob("scratch/*/*/rehearsal-*"))

@@ -90,7 +90,7 @@ class User:
     def start(self, line, **env):
         account = pwd.getpwnam(self.name)
         return subprocess.Popen(
-            ["bash", "-c", f"{self.init}\n{line}"],
+            ["env", "--default-signal=INT", "bash", "-c", f"{self.init}\n{line}"],
             user=self.name,
             group=account.pw_gid,
             extra_groups=[GROUP],

@@ -1,5 +1,7 @@
 """What is chosen, and what is refused, before any work."""
 
+from dataclasses import replace
+
 import pytest
 from support.plans import PROJECT_ENV, bazel, gcc, library, plan, python
 
@@ -78,6 +80,13 @@ def test_all_problems_are_reported_at_once():
 
 def test_a_module_that_brought_nothing_is_not_hidden_by_the_fallback():
     assert "cuda-not-found-at-build" in plan(machine={"cudnn": None}).findings()
+
+
+def test_a_cuda_that_lacks_a_library_is_not_built_against():
+    machine = {"cuda": replace(library("cuda", "12.6.0"), lacks=["cufft"])}
+    assert plan(machine=machine).build.provenance["cuda_from"] == "bundled"
+    refused = plan("juwels", "cuda.origin=matched", machine=machine).findings()
+    assert "cuda.extra_roots" in refused["cuda-not-found-at-build"].fix
 
 
 def test_only_a_module_that_is_needed_can_block():

@@ -37,6 +37,7 @@ class Library:
     roots: Sequence[str]
     version: str
     libraries: Sequence[str]
+    lacks: Sequence[str] = ()  # libraries that JAX loads and that are not there
 
     @property
     def root(self) -> str:

@@ -19,6 +19,7 @@ from typing import Any, Dict, List, Optional
 
 Answer = Dict[str, Any]
 _SYSTEM_LIBRARIES = re.compile(r"(/usr)?/lib(64)?(/|$)")
+_CUDA_LIBRARIES = ["cudart", "cublas", "cufft", "cusolver", "cusparse", "cupti"]
 _ASK_PYTHON = """
 import importlib.util, json, os, sys, sysconfig
 path = sys.executable
@@ -147,6 +148,13 @@ def _library_version(name: str, root: str) -> str:
     return _first(r"(\d+\.\d+\.\d+)", _read(f"{root}/.info/version"))
 
 
+def _not_loadable(names: List[str], folders: List[str]) -> List[str]:
+    folders = (
+        folders + os.environ.get("LD_LIBRARY_PATH", "").split(":") + ["/usr/lib*", "/usr/lib/*"]
+    )
+    return [n for n in names if not any(glob.glob(f"{f}/lib{n}.so*") for f in folders if f)]
+
+
 def _library(name: str, candidates: List[str], extra: List[str]) -> Optional[Answer]:
     for root in map(os.path.realpath, _expanded(candidates)):
         version = _library_version(name, root)
@@ -160,7 +168,8 @@ def _library(name: str, candidates: List[str], extra: List[str]) -> Optional[Ans
                 if not _SYSTEM_LIBRARIES.match(folder)
             ]
             libraries = sorted(set(folders), key=folders.index)
-            return {"roots": roots, "version": version, "libraries": libraries}
+            lacks = _not_loadable(_CUDA_LIBRARIES, libraries) if name == "cuda" else []
+            return {"roots": roots, "version": version, "libraries": libraries, "lacks": lacks}
     return None
 
 

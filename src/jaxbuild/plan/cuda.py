@@ -43,6 +43,10 @@ def site_problems(release: Release, machine: Machine) -> Iterator[Finding]:
         return
     cuda, cudnn = machine.cuda.version, machine.cudnn.version
     support = release.cuda.get(major(cuda))
+    if machine.cuda.lacks:
+        evidence = f"The CUDA in {machine.cuda.root} lacks {', '.join(machine.cuda.lacks)}."
+        where = "If the site keeps them apart, name their prefix in cuda.extra_roots."
+        yield error("cuda-not-found-at-build", evidence, where)
     if not support or older(cuda, support.minimum):
         floors = " or ".join(f"{s.minimum}+" for s in release.cuda.values())
         evidence = f"{name} needs CUDA {floors}; the site has {cuda}."

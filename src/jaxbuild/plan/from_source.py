@@ -125,8 +125,8 @@ def _compiling(steps: Steps, request: Request, facts: Facts, job: Resources | No
     offline = not recipe.network.compute_nodes
     in_job = bool(job) and _on_node_disk(recipe)
     prepare = [steps.source(), steps.bazel(check=not in_job), steps.environment(compiles=True)]
-    # Even with a network on the nodes, fetching first finds a bad option before the queue does.
-    if offline or (job and not in_job):
+    # Even with a network on the nodes, fetching first finds a bad option before the long part.
+    if not in_job:
         prepare.append(steps.fetch(prove=offline))
     if not build.is_rehearsal:
         prepare += [steps.jax(), steps.packages(repair=facts.env_is_damaged)]

@@ -103,6 +103,8 @@ def describe(
         provenance={
             "origin": checkout.origin,
             "ref": checkout.ref,
+            "python_version": target.python.version,
+            "built_on": machine.hostname,
             "cuda_from": target.cuda and target.cuda.origin,
             **{name: value for name, value in made_of.items() if name != "forwarded"},
         },

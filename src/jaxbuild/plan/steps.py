@@ -70,6 +70,10 @@ class Steps:
         ]
         return [name for name in needed if name not in self.build.modules.load]
 
+    @property
+    def _shared(self) -> list[str]:
+        return [] if self.target.is_rehearsal else [self.site.disk_cache]
+
     def constraints(self) -> list[str]:
         release = self.target.release
         too_new = older(release.python_newest, series(self.target.python.version))
@@ -223,7 +227,9 @@ class Steps:
             self._build_env,
             cwd=source,
             modules=self.modules,
-            supervision=Supervision(keeps=keeps, bazel=wrapper, workspace=source),
+            supervision=Supervision(
+                keeps=keeps, bazel=wrapper, workspace=source, shared=self._shared
+            ),
         )
 
     def compile(self, *, jobs: str, fixed_jobs: int, offline: bool, on_node: bool) -> Step:
@@ -258,7 +264,7 @@ class Steps:
             memory_per_job=to_bytes(self.recipe.bazel.memory_per_job) or 1,
             jobs=fixed_jobs,
             store_entry=self.store_entry if shared else "",
-            shared=[self.site.disk_cache] if shared else [],
+            shared=self._shared,
         )
         if on_node:
             commands += [[paths.bazel, "shutdown"], self._tool("remove", path=self.bazel_state)]

@@ -1,6 +1,9 @@
 """Makes pytest one shard of a jaxbuild test run: picks its tests and GPU, and records results."""
 
 import os
+import signal
+import time
+from contextlib import suppress
 from typing import Any, Dict, List, Optional, Set
 
 import pytest
@@ -52,9 +55,17 @@ def pytest_configure(config: Any) -> None:
     retry = config.getoption("--jaxbuild-retry")
     config.pluginmanager.register(_Picker(retry))
     if hasattr(config, "workerinput"):
+        with suppress(ValueError):  # an old xdist can run tests outside the main thread
+            signal.signal(signal.SIGTERM, _outlive_the_controller)
         _pin_gpu(int(config.workerinput["workerid"].lstrip("gw")))
     else:
         config.pluginmanager.register(_Recorder(retry))
+
+
+def _outlive_the_controller(number: int, _frame: Any) -> None:
+    """When a job is cancelled, a worker that died first would be recorded as a crash."""
+    time.sleep(3)
+    os._exit(128 + number)
 
 
 def _pin_gpu(worker: int) -> None:
