@@ -156,8 +156,10 @@ class Steps:
                 # The pip that came with it does not know today's wheel tags.
                 commands.append(self._pip("install", "--upgrade", "pip"))
             if compiles and self.target.release.build_packages:
-                needed = self.target.release.build_packages
-                commands.append(self._pip_install("setuptools", "wheel", *needed))
+                release = self.target.release
+                commands.append(
+                    self._pip_install(*release.packaging_tools, *release.build_packages)
+                )
         title, keeps = "Make the Python environment", Supervision(keeps=[self.paths.python])
         return Step("environment", title, commands, self._download_env, supervision=keeps)
 
@@ -165,7 +167,7 @@ class Steps:
         paths = self.paths
         commands = [
             self._make_temporary,
-            self._pip_install("setuptools", "wheel"),
+            self._pip_install(*self.target.release.packaging_tools),
             self._tool("remove", path=paths.wheels),
             self._pip_wheel(paths.source, paths.wheels),
             self._tool("save-tests", tree=paths.source, archive=paths.tests_archive),

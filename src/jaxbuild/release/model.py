@@ -39,7 +39,8 @@ class Release:
     release_env: Mapping[str, str]  # with release_options, what keeps ".dev" out of the version
     release_options: Sequence[str]
     rocm_startup_options: Sequence[str]
-    build_packages: Sequence[str]
+    build_packages: Sequence[str]  # what build.py imports
+    packaging_tools: Sequence[str]  # what its setup.py files work with
     jaxlib_packages: Sequence[str]  # what jaxlib needs to run and jax does not ask for
     caps: Sequence[str]  # the series that were current when the release was made
     hard_caps: Sequence[str]  # what it is known to break on

@@ -8,7 +8,7 @@ from jaxbuild.release import table
 from jaxbuild.release.model import Era, Release, major, older
 
 _VERSION = re.compile(r"""^(?:__version__|_version) = ["'](\d+(?:\.\d+)+)""", re.M)
-_OPTION = re.compile(r"""add_argument\(\s*["'](--\w+)["']""")
+_OPTION = re.compile(r"""add_argument\(\s*["'](--\w+)["']\s*[,)]""")
 _BOOLEAN = re.compile(r"""add_boolean_argument\(\s*\w+,\s*["'](\w+)["']""")
 
 

@@ -186,7 +186,8 @@ class _Step:
             processes.stop_all(self._env[processes.MARK])
             peak = max(attempt.peak_memory, self._result.get("peak_memory", 0))
             self._result["peak_memory"] = peak
-            for folder in self._supervision.get("shared", ()):
+            # Walking a large cache could outlast the wall-time warning; the next attempt does it.
+            for folder in () if self._signals.received else self._supervision.get("shared", ()):
                 files.share_with_group(folder)
 
     def _stop_bazel(self) -> None:
