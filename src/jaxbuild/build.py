@@ -51,6 +51,10 @@ class Paths:
         return f"{self.tree}/source"
 
     @property
+    def xla(self) -> str:
+        return f"{self.tree}/xla"
+
+    @property
     def temporary(self) -> str:
         return f"{self.tree}/tmp"
 

@@ -42,6 +42,20 @@ def test_the_test_job_is_one_task_with_many_cores(jaxbuild):
     assert step["env"]["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 
 
+def test_old_releases_know_their_gpu_backend_by_another_name(jaxbuild):
+    plan = jaxbuild("submit-tests", "--recipe", "juwels-2020", "--dry-run", "--json").json
+    assert plan["steps"][-1]["env"]["JAX_PLATFORMS"] == "gpu,cpu"
+
+
+def test_headers_that_would_hide_pinned_ones_are_kept_from_the_compiler(
+    jaxbuild, tmp_path, monkeypatch
+):
+    (tmp_path / "ssl/openssl").mkdir(parents=True)
+    monkeypatch.setenv("CPATH", f"{tmp_path}/ssl:{tmp_path}/mine")
+    steps = jaxbuild("from-source", "--cpu", "--dry-run", "--json").json["steps"]
+    assert next(s for s in steps if s["name"] == "compile")["env"]["CPATH"] == f"{tmp_path}/mine"
+
+
 def test_smoke_tests_go_to_the_development_partition(jaxbuild):
     outcome = jaxbuild("submit-tests", "--recipe", "juwels", "--suite", "smoke", "--dry-run")
     assert "#SBATCH --partition=develgpus\n" in outcome.out

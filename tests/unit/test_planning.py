@@ -82,6 +82,22 @@ def test_a_module_that_brought_nothing_is_not_hidden_by_the_fallback():
     assert "cuda-not-found-at-build" in plan(machine={"cudnn": None}).findings()
 
 
+def test_a_v100_never_gets_a_cudnn_that_has_dropped_it():
+    machine = {"cudnn": library("cudnn", "9.19.0")}
+    assert "cudnn-mismatch" in plan("juwels", "cuda.origin=matched", machine=machine).findings()
+    assert "nvidia-cudnn-cu12<9.11" in plan(machine=machine).step("packages")["commands"][-1]
+    assert not plan(
+        "juwels", "gpu.capabilities=8.0", "cuda.origin=matched", machine=machine
+    ).findings()
+
+
+def test_a_rebuild_trusts_neither_the_store_nor_a_cache_but_publishes():
+    planned = plan(rebuild=True)
+    assert planned.step("compile")["supervision"]["store_entry"] == ""
+    assert not any("disk_cache" in word for word in planned.build_py())
+    assert planned.step("compile")["commands"][-1][-1].endswith(plan().build.key)
+
+
 def test_a_cuda_that_lacks_a_library_is_not_built_against():
     machine = {"cuda": replace(library("cuda", "12.6.0"), lacks=["cufft"])}
     assert plan(machine=machine).build.provenance["cuda_from"] == "bundled"

@@ -111,9 +111,12 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, expected):
     assert expected in refusal(write(tmp_path, text))
 
 
-def test_a_password_is_refused_without_being_repeated():
-    message = refusal("local", "network.proxy=http://ada:hunter2@proxy:3128")
-    assert "password or token" in message
+@pytest.mark.parametrize(
+    "setting", ["network.proxy=http://a:hunter2@p:1", "env.set.HF_TOKEN=hunter2"]
+)
+def test_a_secret_is_refused_without_being_repeated(setting):
+    message = refusal("local", setting)
+    assert "would be saved in scripts" in message
     assert "hunter2" not in message
 
 

@@ -142,8 +142,11 @@ def test_bazels_own_clang_is_kept_from_the_modules_headers():
 def test_a_recipe_adds_patches_options_and_a_local_xla():
     checkout = {"patches": {"/p/fix.patch": "00"}, "xla": "/p/xla"}
     planned = plan("0.6.2", "bazel.options=--copt=-O1", checkout=checkout)
-    assert planned.step("source")["commands"][-1][-3:] == ["--verbose", "--", "/p/fix.patch"]
-    assert "--bazel_options=--override_repository=xla=/p/xla" in planned.build_py()
+    patch, copy = planned.step("source")["commands"][-2:]
+    assert patch[-2:] == ["--", "/p/fix.patch"]
+    xla = planned.build.paths.xla
+    assert copy[-2:] == ["--tree=/p/xla", f"--target={xla}"]
+    assert f"--bazel_options=--override_repository=xla={xla}" in planned.build_py()
     assert "--bazel_options=--copt=-O1" in planned.build_py()
 
 

@@ -28,6 +28,7 @@ from jaxbuild.errors import BadInput
     help="Parallel compiles.  [default: what the granted cores and memory allow]",
 )
 @click.option("--rehearse", is_flag=True, help="Try the recipe on a miniature, in about a minute.")
+@click.option("--rebuild", is_flag=True, help="Compile anew, and replace the stored wheels.")
 @click.option("--test", is_flag=True, help="Queue the quick tests behind the build.")
 @options.here
 @options.no_wait
@@ -48,6 +49,7 @@ def from_source(
     plugin_only: bool,
     jobs: int | None,
     rehearse: bool,
+    rebuild: bool,
     test: bool,
     here: bool,
     no_wait: bool,
@@ -82,7 +84,7 @@ def from_source(
     _refuse_together("--test with no scheduler", test and not queued, {"--no-wait": no_wait})
 
     request = Request(
-        version or "", source or "", ref or "", cpu, jobs or 0, here, rehearse, plugin_only
+        version or "", source or "", ref or "", cpu, jobs or 0, here, rehearse, plugin_only, rebuild
     )
     planned = building.prepare(named, request, dry_run=dry_run)
 

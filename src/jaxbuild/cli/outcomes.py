@@ -95,7 +95,10 @@ def _in_words(record: Record, status: Status, state: str) -> str:
     if state != "done" and build.is_rehearsal:
         return f"The rehearsal {state if state == 'failed' else 'was cancelled'}: {record.id}."
     if state != "done":
-        return f"{record.id}: {state}. The same command goes on from the step that stopped."
+        again = "The same command goes on from the step that stopped."
+        if state == "failed" and status.step in ("install", "verify"):
+            again += " If the wheels themselves are at fault, --rebuild replaces them."
+        return f"{record.id}: {state}. {again}"
     if build.is_rehearsal:
         return (
             f"Rehearsal passed: the recipe {build.recipe_name} compiled a miniature project with "

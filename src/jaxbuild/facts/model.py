@@ -62,6 +62,7 @@ class Machine:
     env: Mapping[str, str] = field(default_factory=dict)  # only what the recipe refers to
     tools: Mapping[str, str] = field(default_factory=dict)
     search_path: Sequence[str] = ()
+    include_paths: Mapping[str, Sequence[str]] = field(default_factory=dict)  # CPATH and its like
     module_errors: Mapping[str, str] = field(default_factory=dict)
     has_modules: bool = True
     python: Python | None = None

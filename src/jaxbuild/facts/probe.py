@@ -20,6 +20,11 @@ from typing import Any, Dict, List, Optional
 Answer = Dict[str, Any]
 _SYSTEM_LIBRARIES = re.compile(r"(/usr)?/lib(64)?(/|$)")
 _CUDA_LIBRARIES = ["cudart", "cublas", "cufft", "cusolver", "cusparse", "cupti"]
+_PINNED_HEADERS = [
+    "Eigen", "Python.h", "absl", "cuda.h", "cudnn.h", "cupti.h", "curl", "flatbuffers", "google",
+    "grpc", "hwloc.h", "llvm", "mlir", "nanobind", "nccl.h", "openssl", "pybind11", "re2",
+    "snappy.h", "zlib.h", "zstd.h",
+]  # fmt: skip
 _ASK_PYTHON = """
 import importlib.util, json, os, sys, sysconfig
 path = sys.executable
@@ -111,9 +116,16 @@ def _compiler(name: str, candidates: List[str]) -> Optional[Answer]:
         return None
     runtime = os.path.dirname(os.path.realpath(_output(path, "-print-file-name=libstdc++.so.6")))
     is_own = os.path.exists(f"{runtime}/libstdc++.so.6") and not _SYSTEM_LIBRARIES.match(runtime)
-    # Bazel rejects clang's own headers unless it is called by its real path.
-    real_path = os.path.realpath(path) if name == "clang" else path
-    return {"name": name, "path": real_path, "version": version, "runtime": runtime * is_own}
+    path = _in_own_folder(path) if name == "clang" else path
+    return {"name": name, "path": path, "version": version, "runtime": runtime * is_own}
+
+
+def _in_own_folder(clang: str) -> str:
+    """Bazel rejects clang's own headers if it is called through a link from elsewhere."""
+    real = os.path.realpath(clang)
+    # Not clang-18 if it can be helped: jaxlib 0.6.0 would then insist on a clang++-18.
+    plain = os.path.join(os.path.dirname(real), "clang")
+    return plain if os.path.realpath(plain) == real else real
 
 
 def _defined(names: List[str], header: str) -> str:
@@ -198,6 +210,20 @@ def _search_path(tools: Dict[str, str]) -> List[str]:
     return sorted(set(folders), key=folders.index)
 
 
+def _include_paths() -> Dict[str, List[str]]:
+    """Less the folders whose headers would hide those of a library that XLA builds for itself."""
+    return {
+        name: [
+            folder
+            for folder in os.environ[name].split(":")
+            if folder
+            and not any(os.path.exists(f"{folder}/{header}") for header in _PINNED_HEADERS)
+        ]
+        for name in ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+        if name in os.environ
+    }
+
+
 def machine(question: Answer) -> Answer:
     names = ("bash", "git", "tar", "sed", "patch", "as", "ld")
     tools = {name: path for name, path in zip(names, map(shutil.which, names)) if path}
@@ -210,6 +236,7 @@ def machine(question: Answer) -> Answer:
         "env": {name: value for name, value in os.environ.items() if wanted.fullmatch(name)},
         "tools": tools,
         "search_path": _search_path(tools),
+        "include_paths": _include_paths(),
         "python": _python(question["python"]),
         "gcc": _compiler("gcc", question["gcc"]),
         "clang": _compiler("clang", question["clang"]),

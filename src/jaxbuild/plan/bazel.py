@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from jaxbuild.build import Paths
-from jaxbuild.facts.model import Checkout, Machine
+from jaxbuild.facts.model import Machine
 from jaxbuild.findings import Finding, error, note, warning
 from jaxbuild.plan import environment
 from jaxbuild.plan.jobs import to_bytes
@@ -106,11 +106,11 @@ def wrappers(
     }
 
 
-def options(recipe: Recipe, target: Target, checkout: Checkout, site: Site) -> list[str]:
-    """Those that every era takes. The recipe's come last, and so win."""
+def options(recipe: Recipe, target: Target) -> list[str]:
+    """Those that every era takes, and a rehearsal too."""
     release, compiler = target.release, target.compiler
     words = ["--curses=no", "--color=no"]
-    # Bazel's own clang must not see the modules' headers: they would hide the pinned ones.
+    # Bazel's own clang brings its own system headers and libraries, and must not mix them.
     names = ["LD_LIBRARY_PATH", *(_SEARCH_PATHS if compiler else ())]
     for name in dict.fromkeys(
         [*names, *recipe.env.set, *recipe.env.prepend, *recipe.bazel.forward_env]
@@ -122,16 +122,22 @@ def options(recipe: Recipe, target: Target, checkout: Checkout, site: Site) -> l
     if compiler and compiler.runtime:
         # Some code generators are run with no environment at all.
         words += [f"--{kind}=-Wl,-rpath,{compiler.runtime}" for kind in ("linkopt", "host_linkopt")]
-    if not target.is_rehearsal:
-        words.append(f"--repository_cache={site.own_cache}/downloads")
-        words += release.release_options
-        # Bazel cannot tell two compilers at one path apart, so each has its own cache.
-        toolchain = f"{compiler.name}-{compiler.version}" if compiler else "hermetic"
-        remote = recipe.bazel.remote_cache
-        words.append(
-            f"--remote_cache={remote}" if remote else f"--disk_cache={site.disk_cache}/{toolchain}"
-        )
-        if checkout.xla:
-            repository = "org_tensorflow" if older(release.version, "0.4.7") else "xla"
-            words.append(f"--override_repository={repository}={checkout.xla}")
     return words
+
+
+def jax_options(target: Target, site: Site, xla: str) -> list[str]:
+    release = target.release
+    words = [f"--repository_cache={site.own_cache}/downloads", *release.release_options]
+    if xla:
+        repository = "org_tensorflow" if older(release.version, "0.4.7") else "xla"
+        words.append(f"--override_repository={repository}={xla}")
+    return words
+
+
+def cache_option(recipe: Recipe, target: Target, site: Site) -> str:
+    if recipe.bazel.remote_cache:
+        return f"--remote_cache={recipe.bazel.remote_cache}"
+    # Bazel cannot tell two compilers at one path apart, so each has its own cache.
+    compiler = target.compiler
+    toolchain = f"{compiler.name}-{compiler.version}" if compiler else "hermetic"
+    return f"--disk_cache={site.disk_cache}/{toolchain}"

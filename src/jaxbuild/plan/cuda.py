@@ -72,6 +72,21 @@ def gpu_problems(version: str, gpus: Gpus) -> Iterator[Finding]:
         yield error("driver-too-old", evidence, "Use an older CUDA and a release that takes it.")
 
 
+def cudnn_problems(version: str, gpus: Gpus) -> Iterator[Finding]:
+    limit = table.cudnn_limit(gpus.capabilities)
+    if limit and not older(version, limit):
+        evidence = f"cuDNN {version} no longer runs on compute capability {gpus.capabilities[0]}."
+        fix = f"Name a cuDNN below {limit} in the recipe, or pass --cuda-from bundled."
+        yield error("cudnn-mismatch", evidence, fix)
+
+
+def nvidia_packages(release: Release, cuda: Cuda) -> list[str]:
+    """What a bundled build runs on. Left to itself, pip would take a cuDNN too new for a V100."""
+    limit = table.cudnn_limit(cuda.capabilities)
+    capped = [f"nvidia-cudnn-cu{cuda.major}<{limit}"] if limit else []
+    return [*release.cuda[cuda.major].packages, *capped]
+
+
 def _driver_older(driver: str, floor: str) -> bool:
     # A bare branch such as 525 stands for its latest driver.
     return Version(driver).release < Version(floor).release[: len(Version(driver).release)]
@@ -107,6 +122,7 @@ def choose(
     problems = list(site_problems(release, machine))
     version = machine.cuda.version if machine.cuda else next(iter(release.cuda.values())).minimum
     cudnn = machine.cudnn.version if machine.cudnn else "0"
+    problems += cudnn_problems(cudnn, gpus)
     download = _offered(version, release.cuda_downloads)
     cudnn_download = _offered(cudnn, release.cudnn_downloads)
     offered = bool(download and cudnn_download)

@@ -101,6 +101,8 @@ def build_time(
     if machine.search_path:
         path = [*machine.search_path, posixpath.dirname(target.python.path)]
         changes.append(Change("set", "PATH", ":".join(dict.fromkeys(path))))
+    for name, folders in machine.include_paths.items():
+        changes.append(Change("set" if folders else "unset", name, ":".join(folders)))
     if not target.release.downloads_python:
         changes.append(Change("prepend", "PATH", f"{env}/bin"))
     changes += _site(recipe, target, machine)

@@ -43,7 +43,9 @@ def plan(
     compiles = not facts.has_wheels and not facts.store_has_wheels
     supply, bazel_findings = bazel.supply(recipe, target.release, machine)
     state = _bazel_state(recipe, build, facts)
-    steps = Steps(recipe, target, machine, facts.checkout, site, build, supply, state)
+    steps = Steps(
+        recipe, target, machine, facts.checkout, site, build, supply, state, request.rebuild
+    )
 
     requests: dict[Phase, Resources] = {}
     if facts.cluster:

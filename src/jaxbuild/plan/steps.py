@@ -7,6 +7,7 @@ from jaxbuild import resources
 from jaxbuild.build import Build, Paths
 from jaxbuild.facts.model import Checkout, Machine
 from jaxbuild.plan import bazel, build_py, environment
+from jaxbuild.plan.cuda import nvidia_packages
 from jaxbuild.plan.jobs import to_bytes
 from jaxbuild.plan.model import Change, Command, Step, Supervision, tool
 from jaxbuild.plan.site import Site
@@ -27,6 +28,7 @@ class Steps:
     build: Build
     supply: bazel.Supply
     bazel_state: str
+    rebuild: bool  # trust neither the store nor a cache
 
     @property
     def paths(self) -> Paths:
@@ -97,6 +99,9 @@ class Steps:
             clone += [f"--branch={checkout.ref}", "--", checkout.origin, source]
             commands = [self._tool("remove", path=source), clone]
         commands += [["git", "-C", source, "apply", "--verbose", "--", p] for p in checkout.patches]
+        if checkout.xla and not self.target.is_rehearsal:
+            # A copy, so that edits made while the job waits are not built under the old key.
+            commands.append(self._tool("copy-source", tree=checkout.xla, target=self.paths.xla))
         env = [*self._download_env, Change("set", "GIT_TERMINAL_PROMPT", "0")]
         return Step(
             "source",
@@ -104,7 +109,7 @@ class Steps:
             [self._make_temporary, *commands],
             env,
             modules=self.recipe.modules.build,
-            supervision=Supervision(keeps=[source]),
+            supervision=Supervision(keeps=[source, self.paths.xla]),
         )
 
     def bazel(self, *, check: bool) -> Step:
@@ -188,7 +193,7 @@ class Steps:
         listed, cuda = f"{self.paths.record}/requirements.txt", self.target.cuda
         more = [*self.target.release.jaxlib_packages, *["--force-reinstall"] * repair]
         if cuda and cuda.origin == "bundled":
-            more += self.target.release.cuda[cuda.major].packages
+            more += nvidia_packages(self.target.release, cuda)
         commands = [
             self._make_temporary,
             self._tool("requirements", folder=self.paths.wheels, output=listed),
@@ -197,10 +202,14 @@ class Steps:
         return Step("packages", "Install what JAX depends on", commands, self._download_env)
 
     def build_py(self, wrapper: str, *more_options: str) -> Command:
-        options = [
-            *bazel.options(self.recipe, self.target, self.checkout, self.site),
-            *more_options,
-        ]
+        options = bazel.options(self.recipe, self.target)
+        if not self.target.is_rehearsal:
+            xla = self.paths.xla if self.checkout.xla else ""
+            options += bazel.jax_options(self.target, self.site, xla)
+            options += (
+                [] if self.rebuild else [bazel.cache_option(self.recipe, self.target, self.site)]
+            )
+        options += more_options
         words = build_py.arguments(self.recipe, self.target, self.machine, self.paths, options)
         return [self.paths.python, "build/build.py", *words, f"--bazel_path={wrapper}"]
 
@@ -265,7 +274,7 @@ class Steps:
             workspace=paths.source,
             memory_per_job=to_bytes(self.recipe.bazel.memory_per_job) or 1,
             jobs=fixed_jobs,
-            store_entry=self.store_entry if shared else "",
+            store_entry=self.store_entry if shared and not self.rebuild else "",
             shared=self._shared,
         )
         if on_node:

@@ -33,6 +33,7 @@ class Request:
     here: bool = False
     rehearse: bool = False
     plugin_only: bool = False
+    rebuild: bool = False
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,7 @@ def _choose_cuda(recipe: Recipe, machine: Machine, release: Release) -> tuple[Cu
                 evidence += f"{', '.join(described.root) or 'any root'}."
                 fix = f"Correct {key}.root, or pass --cuda-from bundled."
                 findings.append(error("cuda-not-found-at-build", evidence, fix))
-        reason = next(cuda_rules.site_problems(release, machine), None)
+        reason = next(iter(cuda_rules.choose(release, machine, gpus, "site")[1]), None)
         why = reason.evidence if reason else "Bazel is not known to offer the site's versions."
         findings.append(note("release-chosen", f"CUDA comes from NVIDIA's wheels. {why}"))
     return cuda, findings

@@ -161,6 +161,7 @@ def _testing(
         return jobs.srun(job, command) if job else command
 
     on_gpu, shard = build.backend != "cpu", variable("SLURM_ARRAY_TASK_ID", "0") if job else "0"
+    platform = "gpu" if older(build.version, "0.3.14") else build.backend
     settings = {
         **suite_env,
         "PYTEST_XDIST_AUTO_NUM_WORKERS": variable(WORKERS_VARIABLE),
@@ -168,7 +169,7 @@ def _testing(
         "JAXBUILD_TEST_RUN": folder,
         "JAXBUILD_SHARD": shard,
         # Named backends must start; without the variable JAX would fall back to the CPU.
-        "JAX_PLATFORMS": f"{build.backend},cpu" if on_gpu else "cpu",
+        "JAX_PLATFORMS": f"{platform},cpu" if on_gpu else "cpu",
         "MPLCONFIGDIR": f"{build.cache}/matplotlib",
     }
     env = [

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from jaxbuild.recipe.values import (
     ANY_CASE,
+    Assignments,
     Capabilities,
     Memory,
     Name,
@@ -104,7 +105,7 @@ class Source(Table):
 
 
 class Env(Table):
-    set: dict[Variable, Text] = {}
+    set: Assignments = {}
     prepend: dict[Variable, Text] = {}
 
 

@@ -31,7 +31,9 @@ def problems(origin: str, table: dict[str, Any]) -> list[str]:
 def _describe(error: ErrorDetails) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
     value = json.dumps(error["input"], default=str, ensure_ascii=False)
-    return f"{key} = {value}: {_reason(key, error)}"
+    # The values of a table of variables may be the very secrets that are being refused.
+    shown = "" if key == "env.set" and isinstance(error["input"], dict) else f" = {value}"
+    return f"{key}{shown}: {_reason(key, error)}"
 
 
 def _reason(key: str, error: ErrorDetails) -> str:

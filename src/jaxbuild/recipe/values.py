@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from jaxbuild.runner.redaction import redact
+from jaxbuild.runner.redaction import is_secret_variable, redact
 from jaxbuild.text import CONTROL_CHARACTER
 
 
@@ -61,6 +61,13 @@ def _memory(value: str) -> str:
     return re.sub(r"\s*([KMGT])I?B?$", r"\1", value.strip().upper())
 
 
+def _no_secrets(variables: dict[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if is_secret_variable(name) and not re.fullmatch(r"(\$\{?\w+\}?)?", value):
+            raise ValueError(f"{name} would be saved in scripts; export it in your shell instead")
+    return variables
+
+
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -88,6 +95,7 @@ Name = Annotated[Text, _NAME]
 Names = Annotated[list[Name], BeforeValidator(_as_words)]
 Variable = Annotated[Text, _VARIABLE]
 Variables = Annotated[list[Variable], BeforeValidator(_as_words)]
+Assignments = Annotated[dict[Variable, Text], AfterValidator(_no_secrets)]
 VersionText = Annotated[Text, AfterValidator(_version)]
 Capabilities = Annotated[
     list[Annotated[Text, AfterValidator(_capability)]], BeforeValidator(_as_words)

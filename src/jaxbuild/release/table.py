@@ -1,7 +1,7 @@
 """Reads the shipped tables of releases and toolkits."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -74,8 +74,19 @@ def bazel_file(version: str, arch: str) -> tuple[str, str] | None:
 
 
 @cache
+def _cuda_data() -> dict[str, Any]:
+    return resources.data("cuda")
+
+
+def cudnn_limit(capabilities: Sequence[str]) -> str | None:
+    """The first cuDNN that has dropped one of these GPUs."""
+    floor = _cuda_data()["cudnn_floor"]
+    return floor["version"] if any(older(c, floor["capability"]) for c in capabilities) else None
+
+
+@cache
 def _toolkits() -> tuple[Toolkit, ...]:
-    return tuple(Toolkit(**values) for values in _accumulate(resources.data("cuda")["toolkit"]))
+    return tuple(Toolkit(**values) for values in _accumulate(_cuda_data()["toolkit"]))
 
 
 def toolkit(version: str) -> Toolkit:

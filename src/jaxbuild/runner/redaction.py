@@ -11,5 +11,11 @@ _SECRET = re.compile(
 )
 
 
+def is_secret_variable(name: str) -> bool:
+    return bool(
+        re.search(r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|API_?KEY|ACCESS_KEY)($|_)", name)
+    )
+
+
 def redact(text: str) -> str:
     return _SECRET.sub("***", text)

@@ -40,7 +40,7 @@ class Planned:
     plan: Plan
     site: Site
     machine: Machine
-    cluster: Cluster | None
+    rebuild: bool
 
     @property
     def record(self) -> Record:
@@ -67,13 +67,14 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
     build = identity.describe(named, target, machine, checkout, site, stamp)
 
     places = site.places if machine.at_site and site.is_placed else {}
+    reuses = not request.rehearse and not request.rebuild
     facts = from_source.Facts(
         machine,
         cluster,
         checkout,
         {key: Folder(**probe.folder(path)) for key, path in places.items()},
-        has_wheels=_is_sealed(build.paths.wheels),
-        store_has_wheels=not request.rehearse and wheels.is_whole(f"{site.store}/{build.key}"),
+        has_wheels=reuses and _is_sealed(build.paths.wheels),
+        store_has_wheels=reuses and wheels.is_whole(f"{site.store}/{build.key}"),
         env_is_damaged=resuming.env_is_damaged(Run(Path(build.paths.record))),
     )
     plan = from_source.plan(
@@ -81,7 +82,7 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
     )
     if not dry_run:
         plan = launching.with_slurms_verdict(plan)
-    return Planned(build, plan, site, machine, cluster)
+    return Planned(build, plan, site, machine, request.rebuild)
 
 
 def _is_sealed(folder: str) -> bool:
@@ -126,10 +127,7 @@ def _find_sources(
             notes.append(assumed)
     if request.version and checkout.release.version != version:
         raise BadInput(f"{checkout.ref} is jaxlib {checkout.release.version}; leave out --jax.")
-    checkout = checkouts.with_additions(checkout, recipe.source, machine.env)
-    if checkout.xla:
-        sites.require_plain_path("source.xla", checkout.xla)
-    return checkout, notes
+    return checkouts.with_additions(checkout, recipe.source, machine.env), notes
 
 
 def _assume(source: str, ref: str, fallback: str) -> tuple[Checkout, Finding]:
@@ -153,9 +151,12 @@ def start(planned: Planned) -> str:
     run = record.run
     with launching.starting(run):
         last = launching.look(run)
+        is_whole = not record.problem and not resuming.env_is_damaged(run)
         if last.is_active:
             progress.say(f"This build is already {last.state} ({last.detail}); joining it.")
-        elif last.state == "done" and not record.problem and not resuming.env_is_damaged(run):
+            if resuming.requests_differ(run.read("plan.json"), scripts.to_json(planned.plan)):
+                progress.say("It keeps its job options; to change them, `jaxbuild cancel` first.")
+        elif last.state == "done" and is_whole and not planned.rebuild:
             progress.say("This build is already done.")
         else:
             _renew(planned, last)
@@ -179,7 +180,7 @@ def _make_folders(build: Build, site: Site) -> None:
 def _renew(planned: Planned, last: Status) -> None:
     run, plan = planned.record.run, scripts.to_json(planned.plan)
     launching.cancel(run)  # what still waits behind the step that failed
-    resuming.invalidate(run, planned.build, plan, last)
+    resuming.invalidate(run, planned.build, plan, last, rebuild=planned.rebuild)
     run.write("record.json", planned.build.to_json())
     run.save_plan(plan)
     run.save_jobs([])

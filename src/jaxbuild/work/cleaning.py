@@ -12,7 +12,7 @@ from jaxbuild.records.record import Record, known
 from jaxbuild.runner import files
 from jaxbuild.work import launching, profile_file
 
-_IN_TREE = "source tmp links bazel bazel-state certificates.jks"
+_IN_TREE = "source xla tmp links bazel bazel-state certificates.jks"
 _IN_CACHE = "bazel cuda downloads matplotlib pip sources"
 # record.json goes last, so that a removal that is cut short can be repeated.
 _IN_RECORD = (

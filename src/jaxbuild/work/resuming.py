@@ -39,9 +39,24 @@ def _bazel_setup(plan: Mapping[str, Any], build: Build) -> object:
     return wrapper, [(step["commands"], step["env"]) for step in steps]
 
 
-def invalidate(run: Run, build: Build, plan: Mapping[str, Any], last: Status) -> None:
+def requests_differ(saved: Mapping[str, Any], plan: Mapping[str, Any]) -> bool:
+    """Whether the two plans would compile in different jobs, or with different --jobs."""
+
+    def request(of: Mapping[str, Any]) -> object:
+        step = next((step for step in of.get("steps", ()) if step["name"] == "compile"), None)
+        lines = of["files"][step["script"]].splitlines() if step else []
+        return step and (step["supervision"]["jobs"], [n for n in lines if n.startswith("#SBATCH")])
+
+    return bool(request(plan)) and request(saved) != request(plan)
+
+
+def invalidate(
+    run: Run, build: Build, plan: Mapping[str, Any], last: Status, *, rebuild: bool
+) -> None:
     """Call this before `plan` replaces the saved one."""
-    if ran_out_of_memory(run, last):
+    if run.result("compile") and requests_differ(run.read("plan.json"), plan):
+        run.update_result("compile", jobs_limit=None)
+    elif ran_out_of_memory(run, last):
         run.update_result("compile", jobs_limit=run.result("compile")["jobs"] // 2)
     if env_is_damaged(run):
         progress.say("Files of the environment are missing; installing them again.")
@@ -51,11 +66,14 @@ def invalidate(run: Run, build: Build, plan: Mapping[str, Any], last: Status) ->
         run.redo(["reuse"])
     if "compile" not in planned:
         return
-    # A plan compiles only if there are no whole wheels, whatever was done before.
-    if run.is_done("compile") or run.is_done("reuse") or _lost_files(run, "jax"):
+    # A plan compiles only if the wheels are damaged or unwanted, whatever was done before.
+    had_wheels = run.is_done("compile") or run.is_done("reuse")
+    if had_wheels or _lost_files(run, "jax"):
         run.redo(["jax", "compile", "reuse", *_IN_ENVIRONMENT])
-    if any(run.is_done(step) and _lost_files(run, step) for step in _ON_SCRATCH):
+    purged = any(run.is_done(step) and _lost_files(run, step) for step in _ON_SCRATCH)
+    if purged:
         progress.say("Part of the scratch tree is gone, perhaps purged; fetching it again.")
+    if purged or (rebuild and had_wheels):
         run.redo(_ON_SCRATCH)
         cleaning.scratch(build).remove()
     elif _bazel_setup(run.read("plan.json"), build) != _bazel_setup(plan, build):
