@@ -114,6 +114,12 @@ def test_the_tests_pass_with_a_worker_for_each_core_though_scratch_is_gone(built
     assert built.user.home_bytes() - built.home_before < 64 << 10
 
 
+def test_a_mistyped_test_file_is_caught_before_the_queue(built):
+    answer = built.user.jaxbuild("submit-tests", "--", "-x", "util_test.py", status=1)
+    assert "Did you mean tests/util_test.py?" in answer.stderr
+    assert "Submitted" not in answer.stderr
+
+
 def test_four_shards_report_each_fault_as_what_it_is(built, cluster):
     user, faults = built.user, cluster.folder()
     # Recorded as very slow, the test that waits gets a shard to itself.

@@ -29,10 +29,26 @@ def test_the_2020_stack_of_python_36_and_an_old_bazel_works(cluster, project):
     assert "Rehearsal passed" in answer.stdout
 
 
-def test_nodes_with_a_network_build_on_their_own_disk(cluster, user):
-    disk = cluster.folder()
+# The real Bazel, behind a fake of compilers that each take 700 MB.
+HUNGRY_BAZEL = """#!/bin/bash
+[[ $* =~ --jobs=([0-9]+) ]] && python3 -c "
+import time
+taken = b'x' * (${{BASH_REMATCH[1]}} * 700_000_000)
+time.sleep(4)"
+exec {wrapper} "$@"
+"""
+
+
+def test_a_job_killed_for_memory_goes_again_with_fewer_jobs_on_the_nodes_own_disk(cluster, user):
+    disk, hungry = cluster.folder(), cluster.folder() / "bazel"
+    real = f"env JAVA_HOME={cluster.parts}/bazel-4/lib/jvm {cluster.parts}/bazel-4/bin/bazel"
+    hungry.write_text(HUNGRY_BAZEL.format(wrapper=real))
+    hungry.chmod(0o755)
     command = ["from-source", "--recipe=site", "--rehearse", "--cpu"]
     command += ["--set=network.compute_nodes=true", "--set=storage.node_local=$NODE_DISK"]
-    user.jaxbuild(*command, NODE_DISK=disk)
+    command += ["--jax=0.1.70", f"--bazel={hungry}", "--jobs=4", "--set=slurm.compile.memory=2200M"]
+    assert "ran out of memory" in user.jaxbuild(*command, NODE_DISK=disk).stderr
+    build = user.latest()
+    assert (build["state"], build["cost"]["jobs"]) == ("done", 2)
     assert f"keeps its output in {disk}/jaxbuild-" in user.jaxbuild("logs").stdout
-    assert not list(disk.iterdir())
+    assert not (disk / f"jaxbuild-{build['jobs'][0]}").exists()

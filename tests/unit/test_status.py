@@ -64,6 +64,11 @@ def test_a_silent_controller_does_not_fail_a_build(record):
     [
         ("CANCELLED AT 2026-01-02T03:04:05 DUE TO TIME LIMIT ***", "failed", ["slurm-time-limit"]),
         ("CANCELLED AT 2026-01-02T03:04:05 ***", "cancelled", []),
+        (
+            "CANCELLED AT 2026-01-02T03:04:05 ***\nExceeded job memory limit",
+            "failed",
+            ["host-out-of-memory"],
+        ),
     ],
 )
 def test_with_no_accounting_the_jobs_log_tells_how_it_ended(record, log, state, causes):

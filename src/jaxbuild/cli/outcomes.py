@@ -107,7 +107,7 @@ def _in_words(record: Record, status: Status, state: str) -> str:
     return (
         f"{record.id} is done: jaxlib {build.version}, verified on: {device}.\n"
         f"Its Python is {build.paths.python}\n"
-        "Next: `jaxbuild submit-tests`, then `jaxbuild profile --install`."
+        "`jaxbuild submit-tests` tests it, and `jaxbuild profile --install` makes it your JAX."
     )
 
 

@@ -73,7 +73,7 @@ def tools(recipe: Recipe, target: Target, machine: Machine) -> Iterator[Finding]
 
 
 def storage(
-    target: Target, site: Site, folders: Mapping[str, Folder], home: str
+    target: Target, site: Site, folders: Mapping[str, Folder], home: str, *, is_fresh: bool
 ) -> Iterator[Finding]:
     """`folders` describes the places in `Site.places`."""
     kind = "rehearsal" if target.is_rehearsal else "cpu" if target.backend == "cpu" else "gpu"
@@ -86,12 +86,12 @@ def storage(
         elif not folder.writable:
             evidence = f"{path} cannot be made: you cannot write to {folder.existing}."
             yield error("storage-unusable", evidence, fix)
-        else:
+        elif is_fresh:  # a build that has begun already holds much of its room
             yield from _room(path, folder, _ROOM[kind][key], fix)
         if home and f"{path}/".startswith(f"{home.rstrip('/')}/"):
             evidence = f"{path} is in your home, whose quota cannot be seen from here."
             yield warning("disk-full", evidence, fix)
-    if not target.is_rehearsal and site.storage.startswith("/var/tmp/jaxbuild-"):
+    if not target.is_rehearsal and site.storage.startswith(f"/var/tmp/jaxbuild-{site.user}/"):
         evidence = f"The environment goes to {site.storage}, which some systems clear monthly."
         yield note("storage-unusable", evidence, "Pass --root DIR to keep it elsewhere.")
     for key, path in (("wheel store", site.store), ("Bazel cache", site.disk_cache)):

@@ -28,6 +28,7 @@ class Facts:
     has_wheels: bool = False  # the record already holds them, whole
     store_has_wheels: bool = False
     env_is_damaged: bool = False
+    has_begun: bool = False
 
 
 def plan(
@@ -71,11 +72,12 @@ def plan(
         paths.constraints: File("lines.j2", {"lines": steps.constraints()}),
         f"{paths.hook}/usercustomize.py": File("usercustomize.py.j2", {"build": build}),
     }
+    home = machine.env.get("HOME", "")
     findings = [
         *checks.modules(machine, [*build.modules.load, *(steps.modules if compiles else ())]),
         *earlier,
         *checks.tools(recipe, target, machine),
-        *checks.storage(target, site, facts.folders, machine.env.get("HOME", "")),
+        *checks.storage(target, site, facts.folders, home, is_fresh=not facts.has_begun),
         *jobs.problems(requests, facts.cluster),
     ]
     if compiles:

@@ -2,20 +2,21 @@
 
 import json
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from jaxbuild import resources
 from jaxbuild.build import Build
-from jaxbuild.findings import Finding, worst_first
+from jaxbuild.findings import Finding, error, worst_first
 from jaxbuild.plan import environment, jobs, shards, verification
 from jaxbuild.plan.model import Change, Command, File, Plan, Script, Step, Supervision, tool
 from jaxbuild.recipe.schema import Phase, Recipe, Resources
 from jaxbuild.release.model import older
 from jaxbuild.runner.selection import file_of
 from jaxbuild.runner.supervise import WORKERS_VARIABLE
-from jaxbuild.text import variable
+from jaxbuild.text import did_you_mean, variable
 
 # Host memory for one worker. The GPU figure is that of JAX's own CI.
 _BYTES_PER_WORKER = {"cpu": 1000 << 20, "gpu": 6 << 30}
@@ -97,9 +98,20 @@ def plan(
         scripts.insert(0, Script("prepare", [_setting_up(build, recipe, folder, catalogue)]))
     files = {f"{folder}/selection.json": File("lines.j2", {"lines": [json.dumps(selection)]})}
     settings = {"build": build.id, "suite": request.suite, "results": folder}
-    return Plan(
-        folder, build.base_python, build.modules, scripts, files, settings, worst_first(findings)
-    )
+    found = worst_first([*findings, *_unknown_paths(request.arguments, facts.sizes)])
+    return Plan(folder, build.base_python, build.modules, scripts, files, settings, found)
+
+
+def _unknown_paths(arguments: Sequence[str], sizes: Mapping[str, int]) -> Iterator[Finding]:
+    """pytest itself would say so only after the wait in the queue."""
+    for before, word in pairwise(["", *arguments]):
+        path = posixpath.normpath(file_of(word))
+        is_test_path = word[:1] not in "-/" and (
+            path.startswith("tests/") or path.endswith("_test.py")
+        )
+        is_value = before in ("--ignore", "--ignore-glob", "--deselect", "-k")
+        if is_test_path and not is_value and not _exists(path, sizes):
+            yield error("tests-unknown", f"This release has no {path}.", did_you_mean(path, sizes))
 
 
 def _is_below(file: str, path: str) -> bool:

@@ -162,7 +162,7 @@ class Slurm(Resources):
 
 
 class Recipe(Table):
-    format: Literal[1] = 1
+    format: Annotated[int, Field(ge=1, le=FORMAT)] = FORMAT
     extends: Text = ""
     description: Text = ""
     jax: Text = ""

@@ -141,7 +141,10 @@ def ending(run: Run, stage: Stage, step: str, queue: Queue) -> Status:
     task = job.slurm_id + _suffix(stage, step).replace("-", "_")
     ended_as = queue[task].name if queue and task in queue else ""
     # scancel can end a step's commands before the runner hears of it, which looks like a failure.
-    by_hand = ended_as == "CANCELLED" or _CANCELLED_BY_HAND.search(job_output(run, stage, step))
+    output = job_output(run, stage, step)
+    # A job that Slurm kills for its memory gets the same line as one that a person cancels.
+    logged = _CANCELLED_BY_HAND.search(output) and "memory limit" not in output
+    by_hand = ended_as == "CANCELLED" or logged
     if job.cancelled or by_hand or (state == "interrupted" and not job.slurm_id):
         return Status("cancelled", "it was cancelled", stage, step, ended_as=ended_as)
     if state == "failed":

@@ -67,6 +67,7 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
     build = identity.describe(named, target, machine, checkout, site, stamp)
 
     places = site.places if machine.at_site and site.is_placed else {}
+    run = Run(Path(build.paths.record))
     reuses = not request.rehearse and not request.rebuild
     facts = from_source.Facts(
         machine,
@@ -75,7 +76,8 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
         {key: Folder(**probe.folder(path)) for key, path in places.items()},
         has_wheels=reuses and _is_sealed(build.paths.wheels),
         store_has_wheels=reuses and wheels.is_whole(f"{site.store}/{build.key}"),
-        env_is_damaged=resuming.env_is_damaged(Run(Path(build.paths.record))),
+        env_is_damaged=resuming.env_is_damaged(run),
+        has_begun=run.is_done("packages"),
     )
     plan = from_source.plan(
         recipe, request, target, site, build, facts, findings + notes + problems

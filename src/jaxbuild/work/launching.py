@@ -90,7 +90,7 @@ def follow(run: Run, until: Stage | None = None) -> Status:
     except KeyboardInterrupt:
         own = [job for job in run.jobs() if _is_child(job)]
         if own:
-            progress.say("Stopping. The same command goes on from here.")
+            progress.say("Stopping. What has finished is kept.")
             _stop(run, own)
         else:
             progress.say("The work goes on. See `jaxbuild status`; stop it with `jaxbuild cancel`.")
