@@ -1,3 +1,4 @@
+import getpass
 import os
 import re
 import subprocess
@@ -17,6 +18,12 @@ def test_a_dry_run_works_away_from_the_site_and_writes_nothing(jaxbuild, home, t
     assert "#SBATCH --account=<project>\n" in "".join(outcome.json["files"].values())
     assert not os.listdir(tmp_path)
     assert not [path for path in home.rglob("*") if path.is_file()]
+
+
+def test_the_local_recipe_plans_with_no_options_and_no_user_variable(jaxbuild, monkeypatch):
+    monkeypatch.delenv("USER", raising=False)
+    plan = jaxbuild("from-source", "--rehearse", "--dry-run", "--json").json
+    assert plan["settings"]["record"].startswith(f"/var/tmp/jaxbuild-{getpass.getuser()}/project/")
 
 
 def test_the_test_job_is_one_task_with_many_cores(jaxbuild):

@@ -73,6 +73,7 @@ def _from_answer(answer: dict[str, Any], errors: dict[str, str], *, has_modules:
     kinds |= dict.fromkeys(_LIBRARIES, Library)
     parts = {name: kind(**answer[name]) for name, kind in kinds.items() if answer.get(name)}
     user = getpass.getuser()
+    answer["env"].setdefault("USER", user)  # containers and cron leave it unset
     return Machine(user=user, module_errors=errors, has_modules=has_modules, **answer | parts)
 
 
