@@ -128,6 +128,12 @@ def test_the_snippet_does_nothing_elsewhere_or_once_the_build_is_gone(build):
     assert environment_after(scripts.profile(build), SYSTEMNAME="jusuf") == untouched
 
 
+def test_a_plain_sh_that_reads_the_same_file_is_not_harmed(build):
+    script = f"{scripts.profile(build)}\necho alive"
+    answer = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+    assert (answer.stdout, answer.stderr) == ("alive\n", "")
+
+
 def test_a_job_forgets_what_the_profile_added(build):
     forget = plans.plan("local", f"storage.project={build.cache}", "storage.scratch=/s", cpu=True)
     prelude = forget.file("compile.sh").partition("trap '' USR1")[2].partition("\nexec ")[0]
