@@ -2,14 +2,17 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, Dict, List, Optional, Set
 
 import pytest
 
 from . import files, junit
 from .selection import Selection, file_of
+from .source import TEST_HELPERS
 
 MOST_RETRIES = 500  # more failures than this are not flakiness, and would use up the job's time
 _LONGEST_DETAILS = 6000
@@ -52,6 +55,7 @@ def pytest_configure(config: Any) -> None:
     # JAX takes these for a multi-process job that it should join.
     for name in [name for name in os.environ if name.startswith(("SLURM_", "PMI", "OMPI_"))]:
         del os.environ[name]
+    sys.meta_path.append(_HelperFinder(os.path.join(str(config.rootpath), TEST_HELPERS)))
     retry = config.getoption("--jaxbuild-retry")
     config.pluginmanager.register(_Picker(retry))
     if hasattr(config, "workerinput"):
@@ -79,6 +83,18 @@ def _pin_gpu(worker: int) -> None:
         if device["backend"] == "rocm":
             # These count within ROCR's choice.
             os.environ.update(HIP_VISIBLE_DEVICES="0", CUDA_VISIBLE_DEVICES="0")
+
+
+class _HelperFinder:
+    """Finds the modules of jax that its wheel leaves out. It comes last, and so hides nothing."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Optional[ModuleSpec]:
+        if not name.startswith("jax."):
+            return None
+        return PathFinder.find_spec(name, [os.path.join(self._folder, *name.split(".")[:-1])])
 
 
 class _Picker:

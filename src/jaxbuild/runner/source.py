@@ -1,14 +1,18 @@
 """Copies a JAX tree, leaving the original as it is."""
 
+import glob
 import os
 import shutil
 import subprocess
 import tarfile
+import zipfile
 from typing import List, Optional
 
 from . import files
 from .files import Failure
+from .wheels import only_wheel
 
+TEST_HELPERS = "unpackaged"
 # What pytest needs beside the tests, and the list of what they import.
 _TEST_FILES = (
     "tests",
@@ -92,3 +96,13 @@ def save_tests(tree: str, archive: str) -> None:
         for name in _TEST_FILES:
             if os.path.exists(os.path.join(tree, name)):
                 output.add(os.path.join(tree, name), name)
+        for name in _left_out_of_wheel(tree, os.path.dirname(archive)):
+            output.add(os.path.join(tree, name), f"{TEST_HELPERS}/{name}")
+
+
+def _left_out_of_wheel(tree: str, wheels: str) -> List[str]:
+    """Many releases keep modules that only their tests import out of the jax wheel."""
+    with zipfile.ZipFile(only_wheel(wheels, "jax")) as wheel:
+        packaged = set(wheel.namelist())
+    sources = glob.glob(os.path.join(glob.escape(tree), "jax", "**", "*.py"), recursive=True)
+    return sorted({os.path.relpath(path, tree) for path in sources} - packaged)

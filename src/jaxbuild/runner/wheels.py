@@ -16,7 +16,7 @@ MANIFEST = "manifest.json"
 INSTALL_LIST = "install.txt"
 
 
-def _only_wheel(folder: str, project: str) -> str:
+def only_wheel(folder: str, project: str) -> str:
     found = glob.glob(os.path.join(glob.escape(folder), f"{project}-*.whl"))
     if len(found) != 1:
         there = ", ".join(sorted(os.listdir(folder))) if os.path.isdir(folder) else ""
@@ -28,7 +28,7 @@ def collect(built_in: str, folder: str, projects: List[str], version: str) -> No
     """Keep what build.py made. It can exit 0 without a wheel, so the files are the proof."""
     os.makedirs(folder, exist_ok=True)
     for project in projects:
-        wheel = _only_wheel(built_in, project)
+        wheel = only_wheel(built_in, project)
         name = os.path.basename(wheel)
         if not re.match(re.escape(version) + r"(?!\.?\d)", name.split("-")[1]):
             raise Failure(f"expected one {project} wheel of version {version}, found: {name}")
@@ -106,7 +106,7 @@ def publish(folder: str, entry: str) -> None:
 
 def write_requirements(folder: str, output: str) -> None:
     """What the jax wheel depends on, less jaxlib, which must not come from the index."""
-    with zipfile.ZipFile(_only_wheel(folder, "jax")) as wheel:
+    with zipfile.ZipFile(only_wheel(folder, "jax")) as wheel:
         name = next(name for name in wheel.namelist() if name.endswith(".dist-info/METADATA"))
         metadata = email.parser.BytesParser().parsebytes(wheel.read(name))
     wanted = [
