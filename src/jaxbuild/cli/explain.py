@@ -1,0 +1,34 @@
+import io
+import sys
+from typing import cast
+
+import click
+
+from jaxbuild.cli import options
+
+
+@click.command()
+@click.argument("sources", metavar="[LOG|BUILD]...", nargs=-1)
+@options.root
+@options.as_json
+def explain(sources: tuple[str, ...], root: str | None, as_json: bool) -> None:
+    """Name the root cause in a log, and its fix.
+
+    LOG is a file, gzipped or not, or - for standard input. With none, the latest build's logs.
+    """
+    from jaxbuild.cli import output
+    from jaxbuild.findings import has_error
+    from jaxbuild.work import explaining
+
+    stdin = io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer if sys.stdin else io.BytesIO()))
+    try:
+        found = explaining.explain(sources, stdin, root)
+    finally:
+        stdin.detach()
+    if as_json:
+        output.print_json({"findings": output.findings_json(found)})
+    else:
+        output.findings(found, err=False)
+        if not has_error(found):
+            click.echo("No error was found.")
+    sys.exit(1 if has_error(found) else 0)

@@ -1,0 +1,35 @@
+"""The catalogue of causes, which planning, doctor, explain and the troubleshooting page share."""
+
+import re
+from functools import cache
+from typing import Any
+
+from jaxbuild import resources
+from jaxbuild.findings import Finding, error
+
+STAGES = ("fetch", "build", "install", "run", "cluster", "jaxbuild", "harmless")
+
+
+@cache
+def catalogue() -> dict[str, dict[str, Any]]:
+    return {
+        cause: entry | {"stage": stage}
+        for stage in STAGES
+        for cause, entry in resources.data(f"causes/{stage}").items()
+    }
+
+
+def fix_for(cause: str, lines: str = "", *, in_build: bool = False) -> str:
+    """In a build, the fix in terms of the recipe; else one with the values that `lines` name."""
+    entry = catalogue()[cause]
+    if in_build and "build_fix" in entry:
+        return str(entry["build_fix"])
+    for option in entry.get("tailored", ()):
+        if match := re.search(option["when"], lines):
+            return str(option["fix"]).format_map(match.groupdict())
+    return str(entry.get("fix", ""))
+
+
+def known(cause: str, evidence: str) -> Finding:
+    summary = catalogue()[cause]["summary"]
+    return error(cause, f"{summary} {evidence}".strip(), fix_for(cause, in_build=True))

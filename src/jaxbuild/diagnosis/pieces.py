@@ -1,0 +1,103 @@
+"""Cuts a log into overlapping pieces, less what terminals and launchers added, and quotes them."""
+
+import io
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from jaxbuild.diagnosis.signs import flatten
+from jaxbuild.runner.redaction import redact
+
+SIZE = 1 << 18
+_OVERLAP = 1 << 14  # more than any message with its lines around it
+_REACH = 300  # how much of a long line is quoted on each side of a message
+_MOST_LINES = 8
+_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,300}\x07|\(B)")
+_PREFIXES = re.compile(
+    rb"""\n(?:[ ]{0,4}(?:
+        \[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?:?
+        (?:[ ]std(?:out|err)[ ][FP])?           # a time, perhaps from a container's runtime
+      | \d{1,5}:(?=[ ])                         # srun --label
+      | \#\d{1,4}[ ]\d+\.\d+                    # docker build
+      | \[(?:rank|default)?[ \d,.]{1,20}\](?:<std(?:out|err)>)?:?   # torchrun, mpirun, dmesg
+      | \[pod/[^\]\n]{1,120}\]                  # kubectl
+      | [a-z][\w.-]{0,40}+[ ]{1,20}+\|          # docker compose
+      | [a-z][a-z-]{0,20}+\d{2,6}:(?=[ ])       # pdsh
+      | [IWE]\d{4}[ ][\d:.]+[ ]+\d+[ ]\w+\.py:\d+\]   # a Python launcher that relays lines
+      | E(?=[ ]{3})                             # pytest
+    )[ ]?){1,4}""",
+    re.VERBOSE,
+)
+_CREDENTIAL = re.compile(
+    r"(?i)((?:authorization:[ ]*(?:bearer|basic|token)|bearer)[ ]+"
+    r"|(?:secret|api_?key|access_key|signature|credential|passwd)\w{0,20}=)[^\s&'\"]+"
+)
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def without_secrets(text: str) -> str:
+    return _CREDENTIAL.sub(r"\1***", redact(text))
+
+
+@dataclass(frozen=True)
+class Quote:
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: bytes  # begins with a line break of our own
+    number: int
+    lines_before: int
+    is_last: bool
+
+    @cached_property
+    def flat(self) -> bytes:
+        return flatten(self.text)
+
+    @cached_property
+    def own(self) -> range:
+        """The part of `text` to search. Its edges are left to the pieces that have them whole."""
+        margin = _OVERLAP // 8
+        return range(margin if self.number else 0, len(self.text) - (0 if self.is_last else margin))
+
+    @cached_property
+    def own_flat(self) -> range:
+        head, tail = flatten(self.text[: self.own.start]), flatten(self.text[self.own.stop :])
+        return range(len(head), len(self.flat) - len(tail))
+
+    def place(self, flat_offset: int) -> int:
+        """Where in `text` a character of `flat` is."""
+        ends = range(1, len(self.text) + 1)
+        return bisect_left(ends, flat_offset + 1, key=lambda end: len(flatten(self.text[:end])))
+
+    def quote(self, start: int, end: int, following: int = 0) -> Quote:
+        """The lines that hold text[start:end], and some `following` ones."""
+        left, right = max(0, start - _REACH), end + _REACH * (1 + following)
+        *earlier, before = re.split(rb"[\r\n]", self.text[left:start])
+        after = re.split(rb"\r*\n|\r", self.text[end:right])
+        kept = b"\n".join(after[: following + 1])
+        # Half a word may be half a password, which would no longer be recognised as one.
+        if not earlier:
+            before = b"... " + before.partition(b" ")[2]
+        if len(after) <= following + 1 and right < len(self.text):
+            kept = kept.rpartition(b" ")[0] + b" ..."
+        whole = (before + self.text[start:end] + kept).decode(errors="replace")
+        lines = [_CONTROL.sub("", line).strip() for line in without_secrets(whole).splitlines()]
+        line_number = self.lines_before + self.text.count(b"\n", 0, start)
+        return Quote(line_number, "\n".join([line for line in lines if line][:_MOST_LINES]))
+
+
+def pieces(log: io.BufferedIOBase, lines_before: int = 0) -> Iterator[Piece]:
+    number, raw = 0, log.read(SIZE)
+    while raw:
+        more = log.read(SIZE)
+        # Without its zero bytes, ASCII that Windows saved as UTF-16 is plain ASCII.
+        plain = _ESCAPE.sub(b"", raw.replace(b"\0", b""))
+        yield Piece(_PREFIXES.sub(b"\n", b"\n" + plain), number, lines_before, not more)
+        number += 1
+        lines_before += raw.count(b"\n", 0, -_OVERLAP)
+        raw = more and raw[-_OVERLAP:] + more

@@ -1,0 +1,130 @@
+"""Reads a log once, in constant memory, and notes where each sign first shows."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal, get_args
+
+from ahocorasick_rs import BytesAhoCorasick
+
+from jaxbuild import resources
+from jaxbuild.diagnosis.causes import catalogue
+from jaxbuild.diagnosis.pieces import Piece, Quote, pieces
+from jaxbuild.diagnosis.signs import Index, Phrase, flatten, phrases
+
+Strength = Literal["signs", "symptoms", "warnings", "notes"]
+Place = tuple[int, int]  # the number of a piece, and an offset in it
+_NEARBY = 700
+_FIRST_ERRORS, _LAST_ERRORS = 4, 2
+_MARKS_TRIED = 20  # at each end of a piece
+
+
+@dataclass(frozen=True)
+class Sighting:
+    cause: str
+    strength: Strength
+    place: Place
+    quote: Quote
+    while_retrying: bool
+
+
+@dataclass
+class Scan:
+    name: str = ""
+    sightings: list[Sighting] = field(default_factory=list)
+    gave_up: bool = False
+    last_success: Place = (-1, 0)
+    error_lines: list[Quote] = field(default_factory=list)
+
+
+class _Rules:
+    def __init__(self) -> None:
+        words = resources.data("logs")
+        self.signs: list[tuple[str, Strength, Phrase]] = [
+            (cause, strength, phrase)
+            for cause, entry in catalogue().items()
+            for strength in get_args(Strength)
+            for phrase in phrases(entry.get(strength, ()))
+        ]
+        self.index = Index([phrase for _, _, phrase in self.signs])
+        self.unless = {c: phrases(entry.get("unless", ())) for c, entry in catalogue().items()}
+        self.retrying, self.gave_up, self.succeeded = (
+            [flatten(text.encode()) for text in words[key]]
+            for key in ("retrying", "gave_up", "succeeded")
+        )
+        self.error_marks = BytesAhoCorasick([mark.encode() for mark in words["error_marks"]])
+        self.not_errors = re.compile(words["not_errors"])
+
+    def is_excepted(self, cause: str, match: re.Match[bytes]) -> bool:
+        left = max(0, match.start() - _NEARBY)
+        nearby = match.string[left : match.end() + _NEARBY]
+        return any(
+            left + other.start() < match.end() and match.start() < left + other.end()
+            for phrase in self.unless[cause]
+            for other in phrase.matches(nearby)
+        )
+
+    def is_retry(self, cause: str, match: re.Match[bytes]) -> bool:
+        if not catalogue()[cause].get("retried"):
+            return False
+        before = match.string[max(0, match.start() - _NEARBY // 2) : match.end()]
+        return any(word in before for word in self.retrying)
+
+    def is_error_line(self, line: str) -> bool:
+        flat = flatten(line.encode())
+        signs = (self.signs[number] for number in self.index.candidates(flat))
+        is_harmless = any(kind == "notes" and any(p.matches(flat)) for _, kind, p in signs)
+        return not is_harmless and not self.not_errors.search(line)
+
+
+_rules = cache(_Rules)
+
+
+def scan(log: io.BufferedIOBase, name: str = "", lines_before: int = 0) -> Scan:
+    rules, result = _rules(), Scan(name)
+    seen: set[tuple[int, bool]] = set()
+    for piece in pieces(log, lines_before):
+        result.sightings += _new_sightings(piece, seen)
+        if any(sighting.while_retrying for sighting in result.sightings):
+            result.gave_up |= any(word in piece.flat for word in rules.gave_up)
+        if (offset := max(map(piece.flat.rfind, rules.succeeded))) >= 0:
+            result.last_success = (piece.number, offset)
+        lines = _distinct([*result.error_lines, *_error_lines(piece)])
+        result.error_lines = lines[:_FIRST_ERRORS] + lines[_FIRST_ERRORS:][-_LAST_ERRORS:]
+    return result
+
+
+def _new_sightings(piece: Piece, seen: set[tuple[int, bool]]) -> Iterator[Sighting]:
+    rules = _rules()
+    for number in rules.index.candidates(piece.flat):
+        if (number, False) in seen:
+            continue
+        cause, strength, phrase = rules.signs[number]
+        for match in phrase.matches(piece.flat):
+            if match.start() not in piece.own_flat:
+                continue
+            is_retry = rules.is_retry(cause, match)
+            if (number, is_retry) in seen or rules.is_excepted(cause, match):
+                continue
+            seen.add((number, is_retry))
+            start, end = piece.place(match.start()), piece.place(match.end() - 1) + 1
+            quote = piece.quote(start, end, catalogue()[cause].get("following", 0))
+            yield Sighting(cause, strength, (piece.number, match.start()), quote, is_retry)
+            if not is_retry:
+                break
+
+
+def _error_lines(piece: Piece) -> Iterator[Quote]:
+    rules = _rules()
+    marks = [m for m in rules.error_marks.find_matches_as_indexes(piece.text) if m[1] in piece.own]
+    for _, start, end in marks[:_MARKS_TRIED] + marks[_MARKS_TRIED:][-_LAST_ERRORS:]:
+        quote = piece.quote(start, end)
+        if rules.is_error_line(quote.text):
+            yield quote
+
+
+def _distinct(quotes: list[Quote]) -> list[Quote]:
+    first = {quote.text: quote for quote in reversed(quotes)}
+    return sorted(first.values(), key=lambda quote: quote.line)
