@@ -1,6 +1,4 @@
-import io
 import sys
-from typing import cast
 
 import click
 
@@ -20,11 +18,7 @@ def explain(sources: tuple[str, ...], root: str | None, as_json: bool) -> None:
     from jaxbuild.findings import has_error
     from jaxbuild.work import explaining
 
-    stdin = io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer if sys.stdin else io.BytesIO()))
-    try:
-        found = explaining.explain(sources, stdin, root)
-    finally:
-        stdin.detach()
+    found = explaining.explain(sources, root)
     if as_json:
         output.print_json({"findings": output.findings_json(found)})
     else:

@@ -7,7 +7,7 @@ from jaxbuild.diagnosis.ranking import UNKNOWN, conclude
 from jaxbuild.diagnosis.scanning import scan
 from jaxbuild.findings import Finding
 
-__all__ = ["catalogue", "cause_of", "explain", "findings_in", "known"]
+__all__ = ["UNKNOWN", "catalogue", "cause_of", "explain", "findings_in", "known"]
 
 
 def findings_in(output: str, *, in_build: bool = False) -> list[Finding]:

@@ -3,8 +3,10 @@
 import gzip
 import io
 import os
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from jaxbuild.diagnosis.pieces import SIZE
 from jaxbuild.diagnosis.ranking import UNKNOWN, conclude
@@ -52,6 +54,17 @@ def _scan_file(path: str, start: int = 0) -> Scan:
         raise BadInput(f"Cannot read {path}: {problem.strerror}.") from None
 
 
+def _scan_stdin() -> Scan:
+    if not sys.stdin:
+        raise BadInput("Standard input is closed.")
+    raw: Any = sys.stdin.buffer
+    stream = io.BufferedReader(raw)
+    try:
+        return _scan_stream(stream, "<stdin>")
+    finally:
+        stream.detach()
+
+
 def _last_tries(run: Run, failed_only: bool) -> Iterator[Scan]:
     """A log is appended to, and what an earlier try left in it has been dealt with."""
     starts = {job.script: job.log_start for job in run.jobs()}
@@ -87,12 +100,12 @@ def _build(reference: str | None, root: str | None) -> Record:
         raise BadInput(f"{reference} is neither a file nor a build. {problem}") from None
 
 
-def explain(sources: Sequence[str], stdin: io.BufferedReader, root: str | None) -> list[Finding]:
+def explain(sources: Sequence[str], root: str | None) -> list[Finding]:
     """Each source is a file, - for standard input, or a build; with none, the latest build."""
     scans, builds = [], [] if sources else [_build(None, root)]
     for source in dict.fromkeys(sources):
         if source == "-":
-            scans.append(_scan_stream(stdin, "<stdin>"))
+            scans.append(_scan_stdin())
         elif os.path.isdir(source):
             builds.append(_build(os.path.abspath(source), root))
         elif os.path.lexists(source):

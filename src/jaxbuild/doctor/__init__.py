@@ -1,0 +1,1 @@
+"""Finds the catalogue's causes before they strike: a probe gathers facts, and checks judge them."""

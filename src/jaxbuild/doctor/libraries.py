@@ -1,0 +1,169 @@
+"""Checks the libraries that JAX loads: CUDA's, cuDNN, zlib and the driver's own."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jaxbuild.doctor import loader
+from jaxbuild.doctor.facts import Facts, File, knowledge
+from jaxbuild.findings import Finding, error, note, warning
+from jaxbuild.release.model import major, older, series
+
+
+@dataclass(frozen=True)
+class _Library:
+    name: str
+    soname: str
+    rules: Mapping[str, Any]
+    choice: loader.Choice | None
+    wheel: str
+    version: str  # of the chosen file; empty if unknown
+
+
+def _cudnn_floor(facts: Facts) -> str:
+    built = re.search(r"cudnn(\d)(\d*)", facts.packages["jaxlib"].version)
+    if built:
+        return f"{built[1]}.{built[2] or 0}"
+    return facts.support.cudnn_minimum if facts.support else "9"
+
+
+def _wheel_copy(facts: Facts, soname: str) -> File | None:
+    return next((file for file in loader.copies(facts, soname) if file.origin == "wheel"), None)
+
+
+def _resolve(facts: Facts) -> dict[str, _Library]:
+    found: dict[str, _Library] = {}
+    for name, rules in knowledge()["library"].items():
+        so = rules["so"].get(str(facts.cuda)) if "so" in rules else major(_cudnn_floor(facts))
+        askers = loader.jax_elves(facts)
+        if "needed_by" in rules:
+            parent = found[rules["needed_by"]].choice if rules["needed_by"] in found else None
+            if not parent:
+                continue
+            askers = [facts.elves[path] for path in [parent.file.path] if path in facts.elves]
+        if not so:
+            continue
+        soname = f"lib{name}.so.{so}"
+        choice, own = loader.choose(facts, soname, askers), _wheel_copy(facts, soname)
+        wheel = facts.wheel_name(rules["wheel"]) if "wheel" in rules else ""
+        version = loader.version_in_name(choice.file) if choice else ""
+        if choice and own and choice.file.real == own.real and wheel in facts.packages:
+            version = facts.packages[wheel].release
+        found[name] = _Library(name, soname, rules, choice, wheel, version)
+    return found
+
+
+def _upgrade(facts: Facts, library: _Library, floor: str = "") -> str:
+    wanted = f"{library.wheel}>={floor},=={major(floor)}.*" if floor else library.wheel
+    return facts.pip("install", wanted)
+
+
+def _missing(facts: Facts, libraries: list[_Library]) -> Iterator[Finding]:
+    missing = []
+    for library in libraries:
+        others = [f.path for f in facts.libraries if f"/lib{library.name}.so." in f.path]
+        if library.name == "cudnn" and others:
+            evidence = f"jaxlib {facts.jaxlib} needs {library.soname}; there is only {others[0]}."
+            yield error("cudnn-mismatch", evidence, _upgrade(facts, library, _cudnn_floor(facts)))
+        elif library.name == "z":
+            fix = "`module load zlib`, or `conda install -c conda-forge libzlib`."
+            yield error("cuda-lib-not-loadable", "cuDNN needs libz.so.1, which is not found.", fix)
+        elif not library.rules.get("optional"):
+            missing.append(library)
+    if missing:
+        floor = _cudnn_floor(facts)
+        wheels = dict.fromkeys(
+            f"{m.wheel}=={major(floor)}.*" if m.name == "cudnn" else m.wheel for m in missing
+        )
+        yield error(
+            "cuda-lib-not-loadable",
+            f"Not in NVIDIA's wheels, on LD_LIBRARY_PATH or in the system's folders: "
+            f"{', '.join(library.soname for library in missing)}.",
+            f"Load the CUDA {facts.cuda} and cuDNN modules, or {facts.pip('install', *wheels)}.",
+        )
+
+
+def _shadowed(facts: Facts, library: _Library, file: File) -> Iterator[Finding]:
+    own = _wheel_copy(facts, library.soname)
+    if not own or own.real == file.real or file.origin != "LD_LIBRARY_PATH":
+        return
+    installed = facts.packages[library.wheel].release if library.wheel in facts.packages else ""
+    # cuBLAS calls into cuBLASLt by private names, so that pair must be of the very same build.
+    is_older = bool(library.version and installed) and (
+        older(library.version, installed)
+        if library.name == "cublasLt"
+        else older(series(library.version), series(installed))
+    )
+    yield (error if is_older else warning)(
+        "cuda-lib-shadowed",
+        f"LD_LIBRARY_PATH puts {file.path} ({library.version or 'version unknown'}) ahead of "
+        f"the wheel's {own.path} ({installed or 'version unknown'}).",
+        f"Unload the module that sets it, or {facts.without('LD_LIBRARY_PATH', file.folder)}.",
+    )
+
+
+def _too_old(facts: Facts, library: _Library, file: File) -> Iterator[Finding]:
+    floor = facts.support.minimum if facts.support and library.rules.get("follows_cuda") else ""
+    floor = _cudnn_floor(facts) if library.name == "cudnn" else floor
+    # Before CUDA 12 the libraries' minor versions went their own way.
+    is_comparable = library.name == "cudnn" or (facts.cuda or 0) >= 12
+    if floor and is_comparable and library.version and older(library.version, floor):
+        evidence = f"{file.path} is {library.version}; jaxlib {facts.jaxlib} needs {floor}."
+        fix = _upgrade(facts, library, floor)
+        if file.origin == "LD_LIBRARY_PATH":
+            fix = f"Load a newer module, or unload this one and {fix}."
+        yield error(
+            "cudnn-mismatch" if library.name == "cudnn" else "cuda-libs-too-old", evidence, fix
+        )
+
+
+def _stub(facts: Facts, file: File, cause: str) -> Iterator[Finding]:
+    if "/stubs/" in file.real or "/stubs/" in file.path:
+        evidence = f"{file.path} would load, and it is a stub that is only for linking."
+        yield error(cause, evidence, facts.without("LD_LIBRARY_PATH", file.folder))
+
+
+def _driver_library(facts: Facts) -> Iterator[Finding]:
+    choice = loader.choose(facts, "libcuda.so.1", [])
+    if not choice:
+        if facts.has_wsl_driver:
+            folder = knowledge()["wsl_folder"]
+            evidence = f"Under WSL the driver's libcuda.so.1 is in {folder}, which is not searched."
+            fix = f"`export LD_LIBRARY_PATH={folder}:$LD_LIBRARY_PATH`"
+            yield error("cuda-lib-not-loadable", evidence, fix)
+        elif facts.has_gpu:
+            fix = "In a container, pass --nv or --gpus. Else tell the admins."
+            yield error("cuda-lib-not-loadable", "There is a GPU, but no libcuda.so.1.", fix)
+        return
+    file, version = choice.file, loader.version_in_name(choice.file)
+    yield from _stub(facts, file, "driver-unusable")
+    if facts.has_wsl_driver and "/wsl/" not in file.real:
+        evidence = f"Under WSL only Windows's driver works, but {file.path} would load."
+        fix = f"`export LD_LIBRARY_PATH={knowledge()['wsl_folder']}:$LD_LIBRARY_PATH`"
+        yield error("driver-unusable", evidence, fix)
+    elif (
+        facts.driver and version.count(".") and major(version) > 1 and older(version, facts.driver)
+    ):
+        evidence = f"{file.path} is of driver {version}, but the kernel runs {facts.driver}."
+        is_ours = file.origin == "LD_LIBRARY_PATH"
+        fix = facts.without("LD_LIBRARY_PATH", file.folder) if is_ours else "Tell the admins."
+        yield error("driver-unusable", evidence, fix)
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    if not facts.cuda or not facts.jaxlib:
+        return
+    yield from _driver_library(facts)
+    libraries = _resolve(facts).values()
+    rows = []
+    for library in libraries:
+        if choice := library.choice:
+            yield from _stub(facts, choice.file, "cuda-lib-not-loadable")
+            yield from _shadowed(facts, library, choice.file)
+            yield from _too_old(facts, library, choice.file)
+            version = f"{library.version}, " if library.version else ""
+            rows.append(f"\n  | {library.soname}: {choice.file.path} ({version}{choice.why})")
+    yield from _missing(facts, [library for library in libraries if not library.choice])
+    if rows:
+        yield note("cuda-libraries", f"The libraries that JAX loads:{''.join(rows)}")

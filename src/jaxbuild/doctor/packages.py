@@ -1,0 +1,127 @@
+"""Checks jax, jaxlib, the plugins and NumPy against each other, and against the system."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+from jaxbuild.diagnosis.causes import fix_for
+from jaxbuild.doctor import loader
+from jaxbuild.doctor.facts import Facts, Package, knowledge
+from jaxbuild.findings import Finding, error, warning
+from jaxbuild.release import table
+from jaxbuild.release.model import major, older
+
+
+def _unmet(package: Package, name: str, installed: Package) -> Requirement | None:
+    for line in package.requires:
+        try:
+            wanted = Requirement(line)
+        except InvalidRequirement:
+            continue
+        # Older releases state their floor for jaxlib only under this extra.
+        if wanted.marker and "minimum-jaxlib" in str(wanted.marker):
+            wanted = Requirement(f"{wanted.name}{str(wanted.specifier).replace('==', '>=')}")
+        if wanted.name == name and not wanted.marker:
+            versions = (installed.version, installed.release)
+            if not any(wanted.specifier.contains(v, prereleases=True) for v in versions):
+                return wanted
+    return None
+
+
+def _skew(facts: Facts) -> Iterator[Finding]:
+    jax, jaxlib = facts.packages.get("jax"), facts.packages["jaxlib"]
+    if jax and (_unmet(jax, "jaxlib", jaxlib) or older(jax.release, jaxlib.release)):
+        newest = table.nearest(max(jax.release, jaxlib.release, key=Version)).version
+        version = jaxlib.release if older(jax.release, jaxlib.release) else newest
+        pins = [f"{name}=={version}" for name in ("jax", "jaxlib", *facts.plugins)]
+        evidence = f"jax {jax.version} does not work with jaxlib {jaxlib.version}."
+        yield error("jax-jaxlib-mismatch", evidence, facts.pip("install", *pins))
+    odd = [f"{n} {p.version}" for n, p in facts.plugins.items() if p.release != jaxlib.release]
+    if odd:
+        pins = [f"{name}=={jaxlib.release}" for name in facts.plugins]
+        evidence = f"jaxlib is {jaxlib.version}, but there is {' and '.join(odd)}."
+        yield error("plugin-mismatch", evidence, facts.pip("install", *pins))
+    if others := [name for name in facts.plugins if "cuda" in name and str(facts.cuda) not in name]:
+        evidence = f"There are plugins for two CUDA versions: {', '.join(facts.plugins)}."
+        yield error("plugin-mismatch", evidence, facts.pip("uninstall", "-y", *others))
+    for name in facts.plugins:
+        kind = name.rpartition("-")[0]
+        for half in {f"{kind}-plugin", f"{kind}-pjrt"} - set(facts.plugins):
+            fix = facts.pip("install", f"{half}=={jaxlib.release}")
+            yield error("plugin-mismatch", f"{name} is installed without {half}.", fix)
+
+
+def _numpy(facts: Facts) -> Iterator[Finding]:
+    numpy = facts.packages.get("numpy")
+    if not numpy:
+        return
+    if major(numpy.release) >= 2 and older(facts.jaxlib, knowledge()["first_with_numpy_2"]):
+        evidence = f"jaxlib {facts.jaxlib} was compiled for NumPy 1, and this is {numpy.version}."
+        yield error(
+            "numpy-abi",
+            evidence,
+            facts.pip("install", *table.nearest(facts.jaxlib).hard_caps, "ml_dtypes<0.5"),
+        )
+    elif wanted := _unmet(facts.packages["jaxlib"], "numpy", numpy):
+        evidence = f"jaxlib {facts.jaxlib} needs {wanted}, and this is {numpy.version}."
+        yield error("numpy-abi", evidence, facts.pip("install", str(wanted)))
+
+
+def _newest(family: str, names: list[str]) -> str:
+    versions = re.findall(rf"\b{family}_(\d+(?:\.\d+)+)", " ".join(names))
+    return str(max(versions, key=Version, default=""))
+
+
+def _system(facts: Facts) -> Iterator[Finding]:
+    if facts.lacks_avx:
+        # A jaxlib that was built without AVX imports all the same.
+        finding = warning if facts.attempt.works else error
+        evidence = "This CPU has no AVX, which the released jaxlib needs."
+        yield finding("cpu-lacks-avx", evidence, fix_for("cpu-lacks-avx"))
+    elves = loader.jax_elves(facts)
+    wants = [name for elf in elves for name in elf.wants]
+    glibc = _newest("GLIBC", wants)
+    if glibc and facts.glibc and older(facts.glibc, glibc):
+        evidence = f"JAX's libraries need glibc {glibc}; this system has {facts.glibc}."
+        yield error("glibc-too-old", evidence, fix_for("glibc-too-old"))
+    choice = loader.choose(facts, "libstdc++.so.6", elves)
+    offers = (
+        facts.elves[choice.file.path].offers if choice and choice.file.path in facts.elves else ()
+    )
+    lacking = sorted({w for w in wants if w.startswith(("GLIBCXX", "CXXABI"))} - set(offers))
+    if choice and offers and lacking:
+        is_ours = choice.file.origin == "LD_LIBRARY_PATH"
+        yield error(
+            "libstdcxx-too-old",
+            f"{choice.file.path} ({choice.why}) lacks {', '.join(lacking[-3:])}, which JAX needs.",
+            facts.without("LD_LIBRARY_PATH", os.path.dirname(choice.file.path))
+            if is_ours
+            else fix_for("libstdcxx-too-old"),
+        )
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    if not facts.jaxlib:
+        return
+    yield from _skew(facts)
+    yield from _numpy(facts)
+    yield from _system(facts)
+    if facts.gpus and not facts.has_gpu_support:
+        offered = table.nearest(facts.jaxlib).cuda
+        usable = [c for c in offered if c >= 12 and _serves(facts, c)]
+        extra = f"jax[cuda{max(usable, default=12)}]"
+        is_pinnable = usable and offered[max(usable)].packages
+        yield error(
+            "cpu-only-jaxlib",
+            f"There is a GPU ({facts.gpus[0].name}), but jaxlib {facts.jaxlib} has no GPU plugin.",
+            facts.pip("install", *([f"{extra}=={facts.jaxlib}"] if is_pinnable else ["-U", extra])),
+        )
+
+
+def _serves(facts: Facts, cuda: int) -> bool:
+    toolkit = table.toolkit(f"{cuda}.9")
+    knows_gpus = set(facts.capabilities) <= set(toolkit.capabilities)
+    return knows_gpus and major(facts.driver) >= major(toolkit.driver)

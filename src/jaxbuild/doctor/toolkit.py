@@ -1,0 +1,143 @@
+"""Checks what XLA compiles with (ptxas, nvlink, libdevice), and CUDA against driver and GPU."""
+
+import shlex
+from collections.abc import Iterator
+
+from jaxbuild.diagnosis.causes import fix_for
+from jaxbuild.doctor import loader
+from jaxbuild.doctor.facts import Facts, File, knowledge
+from jaxbuild.findings import Finding, error, note, warning
+from jaxbuild.release import table
+from jaxbuild.release.model import major, older, series
+
+_WHY = {
+    "XLA_FLAGS": "XLA_FLAGS names its folder",
+    "CUDA_ROOT": "CUDA_ROOT names its folder",
+    "wheel": "it is in NVIDIA's wheel",
+    "PATH": "it is the first on PATH",
+    "default": "it is in one of XLA's default folders",
+}
+
+
+def _prefers_path(facts: Facts) -> bool:
+    return not older(knowledge()["last_preferring_path"], facts.jaxlib)
+
+
+def _search_order(facts: Facts) -> list[str]:
+    own = next((o for o in ("XLA_FLAGS", "CUDA_ROOT") if facts.cuda_folders.get(o)), "wheel")
+    if _prefers_path(facts):
+        return ["PATH", own, "default"]
+    return list(dict.fromkeys([own, "PATH", "default", "wheel"]))
+
+
+def _winner(facts: Facts, name: str) -> File | None:
+    files = [f for o in _search_order(facts) for f in facts.tools.get(name, ()) if f.origin == o]
+    files = [file for file in files if file.version]
+    taken = [file for file in files if not older(file.version, knowledge()["oldest_ptxas"])]
+    return next(iter(files if _prefers_path(facts) else taken or files), None)
+
+
+def _use_folder(folder: str) -> str:
+    return f'`export XLA_FLAGS="$XLA_FLAGS "{shlex.quote(f"--xla_gpu_cuda_data_dir={folder}")}`'
+
+
+def _get_ptxas(facts: Facts, instead_of: File | None = None) -> str:
+    install = facts.pip("install", "-U", facts.wheel_name("cuda-nvcc"))
+    if instead_of and instead_of.origin == "PATH":
+        return f"{facts.without('PATH', instead_of.folder)}, and {install}."
+    if instead_of and instead_of.origin in ("XLA_FLAGS", "CUDA_ROOT"):
+        return f"`unset {instead_of.origin}`, and {install}."
+    return f"{install}."
+
+
+def _ptxas(facts: Facts, ptxas: File | None) -> Iterator[Finding]:
+    files = facts.tools.get("ptxas", ())
+    if not ptxas:
+        spare = [f for f in files if f.version and major(f.version) == facts.cuda]
+        broken = "".join(dict.fromkeys(f" {f.path} does not run." for f in files if not f.version))
+        fix = _use_folder(spare[0].folder.removesuffix("/bin")) if spare else _get_ptxas(facts)
+        yield error("ptxas-missing", f"There is no ptxas where XLA looks for one.{broken}", fix)
+        return
+    named = f"XLA would take ptxas {ptxas.version} ({ptxas.path}), as {_WHY[ptxas.origin]}"
+    if len({file.real for file in files}) > 1:
+        others = {f.real: f"{f.version or '?'} ({f.path})" for f in files if f.real != ptxas.real}
+        yield note("cuda-installations", f"{named}. Also here: {', '.join(others.values())}.")
+    if major(ptxas.version) < (facts.cuda or 0):
+        evidence = f"{named}; this JAX is built for CUDA {facts.cuda}."
+        yield error("ptxas-too-old", evidence, _get_ptxas(facts, ptxas))
+    known = table.toolkit(ptxas.version).capabilities
+    for capability in dict.fromkeys(c for c in facts.capabilities if c not in known):
+        evidence = f"{named}; it cannot compile for this GPU's compute capability {capability}."
+        if all(older(capability, other) for other in known):
+            yield error("no-kernel-image", evidence, _older_cuda(facts, ptxas))
+        elif capability in table.toolkit("999").capabilities:
+            yield error("ptxas-too-old", evidence, _get_ptxas(facts, ptxas))
+
+
+def _older_cuda(facts: Facts, ptxas: File | None) -> str:
+    if ptxas and major(ptxas.version) > (facts.cuda or 0):
+        return _get_ptxas(facts, ptxas)
+    if facts.cuda == 13:
+        remove = facts.pip("uninstall", "-y", *facts.plugins, "nvidia-cuda-nvcc")
+        return f"{remove}, then {facts.pip('install', f'jax[cuda12]=={facts.jaxlib}')}."
+    return "The last JAX for CUDA 11 is 0.4.25: " + facts.pip(
+        "install",
+        "jax[cuda11_pip]==0.4.25",
+        "--find-links=https://storage.googleapis.com/jax-releases/jax_cuda_releases.html",
+    )
+
+
+def _driver(facts: Facts, ptxas: File | None) -> Iterator[Finding]:
+    # NVIDIA's forward-compatibility package is a newer libcuda on an older kernel module.
+    library = loader.choose(facts, "libcuda.so.1", [])
+    versions = [facts.driver, loader.version_in_name(library.file) if library else ""]
+    branch = max(major(version) for version in versions if version)
+    needs = {f"This JAX is built for CUDA {facts.cuda}": f"{facts.cuda}.0"}
+    if ptxas:
+        needs[f"{ptxas.path} is of CUDA {series(ptxas.version)}"] = ptxas.version
+    for what, version in needs.items():
+        floor = table.toolkit(version).driver
+        if branch < major(floor):
+            evidence = f"{what}, which needs driver {floor}; this node has {facts.driver}."
+            yield error("driver-too-old", evidence, _older_cuda(facts, ptxas))
+            return
+    if ptxas and branch < knowledge()["driver_branch"].get(series(ptxas.version), 0):
+        evidence = f"ptxas {ptxas.version} is newer than driver {facts.driver}."
+        yield note("slow-compilation", f"{evidence} That works, but XLA may compile more slowly.")
+
+
+def _nvlink(facts: Facts, ptxas: File) -> Iterator[Finding]:
+    nvlink = _winner(facts, "nvlink")
+    if nvlink and older(series(nvlink.version), series(ptxas.version)):
+        fix = '`export XLA_FLAGS="$XLA_FLAGS --xla_gpu_force_compilation_parallelism=1"`'
+        yield (error if _prefers_path(facts) else warning)(
+            "nvlink-too-old",
+            f"{nvlink.path} is {nvlink.version}, and cannot link what ptxas {ptxas.version} makes.",
+            facts.without("PATH", nvlink.folder) if nvlink.origin == "PATH" else fix,
+        )
+
+
+def _libdevice(facts: Facts) -> Iterator[Finding]:
+    searched = [f for origin in _search_order(facts) for f in facts.cuda_folders.get(origin, ())]
+    if not any(folder in facts.libdevice for folder in searched):
+        install = facts.pip("install", "--force-reinstall", facts.wheel_name("cuda-nvcc"))
+        yield error(
+            "libdevice-missing",
+            f"There is no nvvm/libdevice in any of: {', '.join(searched)}.",
+            _use_folder(facts.libdevice[0]) if facts.libdevice else install,
+        )
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    if any("rocm" in name for name in facts.plugins) and not facts.has_rocm_linker:
+        evidence = "ROCm's ld.lld is neither on PATH nor below ROCM_PATH."
+        yield error("rocm-not-found", evidence, fix_for("rocm-not-found"))
+    if not facts.cuda or not facts.jaxlib:
+        return
+    ptxas = _winner(facts, "ptxas")
+    if facts.driver:
+        yield from _driver(facts, ptxas)
+    yield from _ptxas(facts, ptxas)
+    yield from _libdevice(facts)
+    if ptxas and "--xla_gpu_force_compilation_parallelism=1" not in facts.env.get("XLA_FLAGS", ""):
+        yield from _nvlink(facts, ptxas)

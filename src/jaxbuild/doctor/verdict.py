@@ -1,0 +1,82 @@
+"""Puts the checks together with what JAX itself did when it was tried."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from jaxbuild.diagnosis import UNKNOWN, catalogue, findings_in
+from jaxbuild.diagnosis.causes import fix_for
+from jaxbuild.diagnosis.pieces import without_secrets
+from jaxbuild.doctor import libraries, machine, packages, toolkit
+from jaxbuild.doctor.facts import Facts
+from jaxbuild.findings import Finding, error, has_error, note, warning, worst_first
+
+_SHOWN_LINES = 6
+
+
+def _ending(facts: Facts) -> str:
+    status = facts.attempt.status
+    if status is None:
+        return "hung"
+    return f"died of {signal.strsignal(-status)}" if status < 0 else f"ended with status {status}"
+
+
+def _from_attempt(facts: Facts, foreseen: Sequence[Finding], needs_jax: bool) -> Iterator[Finding]:
+    attempt = facts.attempt
+    crash = f"\nThe process {_ending(facts)}." if attempt.status != 0 else ""
+    said = [f for f in findings_in(attempt.output + crash) if f.severity == "error"]
+    for finding in said:
+        if finding.cause == "jax-missing":
+            evidence = f"{facts.python} has no {'jaxlib' if 'jax' in facts.packages else 'JAX'}."
+            is_meant = needs_jax or "jax" in facts.packages
+            jax = facts.packages.get("jax")
+            wanted = ("jax[cuda12]" if facts.has_gpu else "jax[cpu]") + (
+                f"=={jax.release}" if jax else ""
+            )
+            fix = f"Name another Python with --python, or {facts.pip('install', wanted)}."
+            yield (error if is_meant else warning)("jax-missing", evidence, fix)
+            return
+    # With no GPU, or a fault that is already named, JAX's complaints are only the consequence.
+    expected = {finding.cause for finding in foreseen if finding.severity == "error"} | {UNKNOWN}
+    expected |= set() if facts.has_gpu and not has_error(foreseen) else {"no-gpu-visible"}
+    expected |= {"cpu-only-jaxlib"} if facts.has_gpu_support or not facts.has_gpu else set()
+    news = [] if attempt.works_on_gpu else [f for f in said if f.cause not in expected]
+    yield from news
+    if has_error([*foreseen, *news]):
+        return
+    wants_gpu = facts.env.get("JAX_PLATFORMS", "").startswith(("cuda", "gpu", "rocm"))
+    chose_cpu = "cpu" in (facts.env.get("JAX_PLATFORMS"), facts.env.get("JAX_PLATFORM_NAME"))
+    lines = without_secrets(attempt.output).splitlines()[-_SHOWN_LINES:]
+    quoted = "".join(f"\n  | {line[:300]}" for line in lines)
+    if attempt.works and (attempt.works_on_gpu or chose_cpu or not facts.has_gpu):
+        version = facts.packages["jax"].version if "jax" in facts.packages else "(from a checkout)"
+        did = "computes" if attempt.works_on_gpu else "starts"
+        yield note("jax-works", f"jax {version} of {facts.python} {did} on: {attempt.device}.")
+    elif attempt.works:
+        evidence = f"There is a GPU, but JAX runs on the CPU.{quoted}"
+        yield error("no-gpu-visible", evidence, fix_for("no-gpu-visible"))
+    elif wants_gpu and attempt.loaded and not facts.has_gpu:
+        evidence = "JAX imports, but JAX_PLATFORMS keeps it from starting without a GPU."
+        yield note("no-gpu-visible", evidence, "To use it here: `export JAX_PLATFORMS=cpu`.")
+    else:
+        evidence = f"A process that tried JAX {_ending(facts)}.{quoted}"
+        fix = f"See where: `{facts.python} -X faulthandler -c 'import jax; print(jax.devices())'`."
+        yield error(UNKNOWN, evidence, fix)
+
+
+def judge(facts: Facts, *, needs_gpu: bool = False, needs_jax: bool = False) -> list[Finding]:
+    """The root cause first: what stops the import, then the driver, the libraries and the rest."""
+    of_jax = [*packages.check(facts), *libraries.check(facts), *toolkit.check(facts)]
+    of_machine = list(machine.check(facts, needs_gpu=needs_gpu))
+    if facts.attempt.works_on_gpu:
+        # What was seen outweighs what was foreseen, though only a part of JAX was tried.
+        of_jax = [replace(f, severity="warning") if f.severity == "error" else f for f in of_jax]
+    foreseen = of_jax + of_machine
+    found = [*foreseen, *_from_attempt(facts, foreseen, needs_jax)]
+
+    def rank(finding: Finding) -> int:
+        if finding.cause != "cpu-only-jaxlib" and catalogue()[finding.cause]["stage"] == "install":
+            return 0
+        return 1 if finding.cause.startswith("driver-") else 2
+
+    return list(worst_first(sorted(found, key=rank)))

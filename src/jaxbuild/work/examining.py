@@ -1,0 +1,82 @@
+"""doctor: runs the probe on this machine, and reads the libraries that it names."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jaxbuild import host, resources
+from jaxbuild.diagnosis import findings_in
+from jaxbuild.doctor import elf, probe
+from jaxbuild.doctor.facts import Facts, knowledge
+from jaxbuild.errors import BadInput, JaxbuildError
+from jaxbuild.findings import error
+
+_TOOL_SECONDS = 10
+_IMPORT_SECONDS = 150  # a first import from a busy parallel file system is this slow
+_BINARIES = (
+    *("jaxlib/xla_extension.so", "jaxlib/_jax.so", "jaxlib/libjax_common.so"),
+    *("jaxlib/cuda/_solver*.so", "jaxlib/rocm/_solver*.so", "jax_plugins/*/xla_*_plugin.so"),
+    *("jax_*_plugin/_versions.so", "jax_*_plugin/_solver.so"),
+)
+
+
+def find_python(named: str | None) -> str:
+    """By default the one that the user's shell would run. Links stay: a venv's Python is one."""
+    if not named:
+        return os.path.abspath(shutil.which("python") or shutil.which("python3") or sys.executable)
+    path = os.path.expanduser(named)
+    found = shutil.which(f"{path}/bin/python" if os.path.isdir(path) else path)
+    if not found:
+        raise BadInput(f"--python {named} is neither a program nor an environment's folder.")
+    return os.path.abspath(found)
+
+
+def probe_source() -> str:
+    # Or a file in the current folder could stand in for a module of the standard library.
+    head = "import sys; sys.path[:] = filter(None, sys.path)\n"
+    return head + (resources.PACKAGE / "doctor" / "probe.py").read_text(encoding="utf-8")
+
+
+def question() -> str:
+    return json.dumps(
+        {
+            "libraries": [*knowledge()["library"], "cuda", r"stdc\+\+"],
+            "binaries": _BINARIES,
+            "wsl_folder": knowledge()["wsl_folder"],
+            "tool_seconds": _TOOL_SECONDS,
+            "import_seconds": _IMPORT_SECONDS,
+        }
+    )
+
+
+def read_answer(python: str, output: str, *, unseen: Sequence[str] = ()) -> Facts:
+    """Libraries of an origin in `unseen` are another machine's, and are not read."""
+    _, marked, answer = output.rpartition(probe.MARK)
+    if not marked:
+        said = " ".join(output.split())[-400:] or "nothing"
+        fix = "Load the module that it came from, or name a Python of 3.6 or later with --python."
+        unusable = error("python-unusable", f"{python} gave no answer. It said: {said}", fix)
+        known = [f for f in findings_in(output) if f.severity == "error" and f.cause != "unknown"]
+        raise JaxbuildError("Nothing could be checked.", [*known, unusable])
+    facts = Facts.from_answer(json.loads(answer.partition("\n")[0]))
+    askers = [f"/lib{rules.get('needed_by')}.so" for rules in knowledge()["library"].values()]
+    wanted = [
+        file.path
+        for file in facts.libraries
+        if file.origin not in unseen and any(n in file.path for n in (*askers, "/libstdc++.so.6"))
+    ]
+    elves = {path: elf.read(path) for path in dict.fromkeys([*facts.binaries, *wanted])}
+    return replace(facts, elves={path: found for path, found in elves.items() if found})
+
+
+def here(python: str) -> Facts:
+    argv = [python, "-B", "-c", probe_source(), question()]
+    try:
+        answer = host.run(argv, timeout=_IMPORT_SECONDS + 30)
+    except OSError as problem:
+        return read_answer(python, str(problem))
+    timed_out = answer.returncode == host.TIMED_OUT
+    return read_answer(python, "" if timed_out else f"{answer.stdout}\n{answer.stderr}")
