@@ -7,7 +7,15 @@ from typing import Any
 from jaxbuild import resources
 from jaxbuild.findings import Finding, error
 
-STAGES = ("fetch", "build", "install", "run", "cluster", "jaxbuild", "harmless")
+STAGES = {  # the files of the catalogue, with their titles
+    "fetch": "Downloading",
+    "build": "Compiling",
+    "install": "Installing and importing",
+    "run": "Running on a GPU",
+    "cluster": "Slurm and modules",
+    "jaxbuild": "jaxbuild's own steps",
+    "harmless": "Harmless messages",
+}
 
 
 @cache
@@ -25,7 +33,7 @@ def fix_for(cause: str, lines: str = "", *, in_build: bool = False) -> str:
     if in_build and "build_fix" in entry:
         return str(entry["build_fix"])
     for option in entry.get("tailored", ()):
-        if match := re.search(option["when"], lines):
+        if match := re.search(option["when"], " ".join(lines.split())):
             return str(option["fix"]).format_map(match.groupdict())
     return str(entry.get("fix", ""))
 

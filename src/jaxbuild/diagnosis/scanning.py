@@ -72,11 +72,18 @@ class _Rules:
         before = match.string[max(0, match.start() - _NEARBY // 2) : match.end()]
         return any(word in before for word in self.retrying)
 
-    def is_error_line(self, line: str) -> bool:
-        flat = flatten(line.encode())
-        signs = (self.signs[number] for number in self.index.candidates(flat))
-        is_harmless = any(kind == "notes" and any(p.matches(flat)) for _, kind, p in signs)
-        return not is_harmless and not self.not_errors.search(line)
+    def is_harmless(self, text: bytes, at: int) -> bool:
+        """Whether a harmless message, which may be wrapped, touches the line around `at`."""
+        earlier, _, head = text[max(0, at - _NEARBY) : at].rpartition(b"\n")
+        tail, _, later = text[at : at + _NEARBY].partition(b"\n")
+        before, line, after = map(flatten, (earlier, head + tail, later))
+        flat = before + line + after
+        return any(
+            match.start() < len(before + line) and match.end() > len(before)
+            for _, strength, phrase in (self.signs[n] for n in self.index.candidates(flat))
+            if strength == "notes"
+            for match in phrase.matches(flat)
+        )
 
 
 _rules = cache(_Rules)
@@ -121,7 +128,7 @@ def _error_lines(piece: Piece) -> Iterator[Quote]:
     marks = [m for m in rules.error_marks.find_matches_as_indexes(piece.text) if m[1] in piece.own]
     for _, start, end in marks[:_MARKS_TRIED] + marks[_MARKS_TRIED:][-_LAST_ERRORS:]:
         quote = piece.quote(start, end)
-        if rules.is_error_line(quote.text):
+        if not rules.not_errors.search(quote.text) and not rules.is_harmless(piece.text, start):
             yield quote
 
 

@@ -84,6 +84,14 @@ def _missing(facts: Facts, libraries: list[_Library]) -> Iterator[Finding]:
         )
 
 
+def _broke_its_user(facts: Facts, library: _Library) -> bool:
+    """Whether JAX preloaded NVIDIA's wheels, all but the one that needs this library."""
+    wheels = [file for file in facts.libraries if file.origin == "wheel"]
+    users = [file for file in wheels if f"/lib{library.rules.get('needed_by')}.so." in file.path]
+    loaded = [file for file in wheels if file.real in facts.attempt.loaded]
+    return bool(users and loaded) and not set(users) & set(loaded)
+
+
 def _shadowed(facts: Facts, library: _Library, file: File) -> Iterator[Finding]:
     own = _wheel_copy(facts, library.soname)
     if not own or own.real == file.real or file.origin != "LD_LIBRARY_PATH":
@@ -95,7 +103,7 @@ def _shadowed(facts: Facts, library: _Library, file: File) -> Iterator[Finding]:
         if library.name == "cublasLt"
         else older(series(library.version), series(installed))
     )
-    yield (error if is_older else warning)(
+    yield (error if is_older or _broke_its_user(facts, library) else warning)(
         "cuda-lib-shadowed",
         f"LD_LIBRARY_PATH puts {file.path} ({library.version or 'version unknown'}) ahead of "
         f"the wheel's {own.path} ({installed or 'version unknown'}).",

@@ -42,7 +42,8 @@ def _use_folder(folder: str) -> str:
 
 
 def _get_ptxas(facts: Facts, instead_of: File | None = None) -> str:
-    install = facts.pip("install", "-U", facts.wheel_name("cuda-nvcc"))
+    # Reinstalled, since pip would not notice that its file was removed or overwritten.
+    install = facts.pip("install", "--force-reinstall", facts.wheel_name("cuda-nvcc"))
     if instead_of and instead_of.origin == "PATH":
         return f"{facts.without('PATH', instead_of.folder)}, and {install}."
     if instead_of and instead_of.origin in ("XLA_FLAGS", "CUDA_ROOT"):
