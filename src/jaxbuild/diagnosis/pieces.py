@@ -16,7 +16,7 @@ _REACH = 300  # how much of a long line is quoted on each side of a message
 _MOST_LINES = 8
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,300}\x07|\(B)")
 _PREFIXES = re.compile(
-    rb"""\n(?:[ ]{0,4}(?:
+    rb"""\n(?=[ \[\d\#IWEa-z])(?:[ ]{0,4}+(?:
         \[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?:?
         (?:[ ]std(?:out|err)[ ][FP])?           # a time, perhaps from a container's runtime
       | \d{1,5}:(?=[ ])                         # srun --label

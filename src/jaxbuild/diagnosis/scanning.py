@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 from ahocorasick_rs import BytesAhoCorasick
 
@@ -18,7 +18,8 @@ Strength = Literal["signs", "symptoms", "warnings", "notes"]
 Place = tuple[int, int]  # the number of a piece, and an offset in it
 _NEARBY = 700
 _FIRST_ERRORS, _LAST_ERRORS = 4, 2
-_MARKS_TRIED = 20  # at each end of a piece
+_TRIED_FIRST, _TRIED_LAST = 12, 3
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -103,15 +104,18 @@ def scan(log: io.BufferedIOBase, name: str = "", lines_before: int = 0) -> Scan:
     return result
 
 
+def _ends(found: list[T]) -> list[T]:
+    """Of a flood of alike messages in one piece, only the first and last few are looked into."""
+    return found[:_TRIED_FIRST] + found[_TRIED_FIRST:][-_TRIED_LAST:]
+
+
 def _new_sightings(piece: Piece, seen: set[tuple[int, bool]]) -> Iterator[Sighting]:
     rules = _rules()
     for number in rules.index.candidates(piece.flat):
         if (number, False) in seen:
             continue
         cause, strength, phrase = rules.signs[number]
-        for match in phrase.matches(piece.flat):
-            if match.start() not in piece.own_flat:
-                continue
+        for match in _ends([m for m in phrase.matches(piece.flat) if m.start() in piece.own_flat]):
             is_retry = rules.is_retry(cause, match)
             if (number, is_retry) in seen or rules.is_excepted(cause, match):
                 continue
@@ -126,7 +130,7 @@ def _new_sightings(piece: Piece, seen: set[tuple[int, bool]]) -> Iterator[Sighti
 def _error_lines(piece: Piece) -> Iterator[Quote]:
     rules = _rules()
     marks = [m for m in rules.error_marks.find_matches_as_indexes(piece.text) if m[1] in piece.own]
-    for _, start, end in marks[:_MARKS_TRIED] + marks[_MARKS_TRIED:][-_LAST_ERRORS:]:
+    for _, start, end in _ends(marks):
         quote = piece.quote(start, end)
         if not rules.not_errors.search(quote.text) and not rules.is_harmless(piece.text, start):
             yield quote

@@ -12,6 +12,7 @@ _ORIGINS = {
     "wheel": "NVIDIA's wheel",
     "prefix": "the environment's lib folder",
     "system": "the system's folders",
+    "run path": "a run path",
 }
 
 

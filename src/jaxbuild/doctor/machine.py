@@ -61,7 +61,7 @@ def _gpu_memory(facts: Facts) -> Iterator[Finding]:
 
 def _rooms(facts: Facts) -> Iterator[Finding]:
     fix = (
-        "Remove what you can spare (`du -sh ~/.cache/*`), and keep caches on scratch: "
+        "Remove what you can spare, as from ~/.cache, and keep caches on scratch: "
         "`export TMPDIR=$SCRATCH XDG_CACHE_HOME=$SCRATCH/cache CUDA_CACHE_PATH=$SCRATCH/cuda`."
     )
     for room in facts.rooms:

@@ -39,6 +39,7 @@ def _skew(facts: Facts) -> Iterator[Finding]:
         pins = [f"{name}=={version}" for name in ("jax", "jaxlib", *facts.plugins)]
         evidence = f"jax {jax.version} does not work with jaxlib {jaxlib.version}."
         yield error("jax-jaxlib-mismatch", evidence, facts.pip("install", *pins))
+        return  # that fix covers the plugins too
     odd = [f"{n} {p.version}" for n, p in facts.plugins.items() if p.release != jaxlib.release]
     if odd:
         pins = [f"{name}=={jaxlib.release}" for name in facts.plugins]

@@ -37,7 +37,8 @@ def _from_attempt(facts: Facts, foreseen: Sequence[Finding], needs_jax: bool) ->
             yield (error if is_meant else warning)("jax-missing", evidence, fix)
             return
     # With no GPU, or a fault that is already named, JAX's complaints are only the consequence.
-    expected = {finding.cause for finding in foreseen if finding.severity == "error"} | {UNKNOWN}
+    named = {finding.cause for finding in foreseen if finding.severity == "error"}
+    expected = {UNKNOWN, *named, *(c for n in named for c in catalogue()[n].get("outranks", ()))}
     expected |= set() if facts.has_gpu and not has_error(foreseen) else {"no-gpu-visible"}
     expected |= {"cpu-only-jaxlib"} if facts.has_gpu_support or not facts.has_gpu else set()
     news = [] if attempt.works_on_gpu else [f for f in said if f.cause not in expected]

@@ -1,16 +1,17 @@
 """doctor: runs the probe on this machine, and reads the libraries that it names."""
 
+import glob
 import json
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from jaxbuild import host, resources
-from jaxbuild.diagnosis import findings_in
+from jaxbuild.diagnosis import UNKNOWN, findings_in
 from jaxbuild.doctor import elf, probe
-from jaxbuild.doctor.facts import Facts, knowledge
+from jaxbuild.doctor.facts import Elf, Facts, File, knowledge
 from jaxbuild.errors import BadInput, JaxbuildError
 from jaxbuild.findings import error
 
@@ -59,17 +60,32 @@ def read_answer(python: str, output: str, *, unseen: Sequence[str] = ()) -> Fact
         said = " ".join(output.split())[-400:] or "nothing"
         fix = "Load the module that it came from, or name a Python of 3.6 or later with --python."
         unusable = error("python-unusable", f"{python} gave no answer. It said: {said}", fix)
-        known = [f for f in findings_in(output) if f.severity == "error" and f.cause != "unknown"]
+        known = [f for f in findings_in(output) if f.severity == "error" and f.cause != UNKNOWN]
         raise JaxbuildError("Nothing could be checked.", [*known, unusable])
     facts = Facts.from_answer(json.loads(answer.partition("\n")[0]))
+    elves = _read_elves(facts.binaries)
+    libraries = [*facts.libraries, *_on_run_paths(elves.values())]
     askers = [f"/lib{rules.get('needed_by')}.so" for rules in knowledge()["library"].values()]
-    wanted = [
+    elves |= _read_elves(
         file.path
-        for file in facts.libraries
+        for file in libraries
         if file.origin not in unseen and any(n in file.path for n in (*askers, "/libstdc++.so.6"))
-    ]
-    elves = {path: elf.read(path) for path in dict.fromkeys([*facts.binaries, *wanted])}
-    return replace(facts, elves={path: found for path, found in elves.items() if found})
+    )
+    libraries += _on_run_paths(elves.values())
+    first = {file.path: file for file in reversed(libraries)}
+    kept = [file for file in libraries if file.origin != "run path" or first[file.path] is file]
+    return replace(facts, libraries=kept, elves=elves)
+
+
+def _read_elves(paths: Iterable[str]) -> dict[str, Elf]:
+    return {path: found for path in dict.fromkeys(paths) if (found := elf.read(path))}
+
+
+def _on_run_paths(elves: Iterable[Elf]) -> list[File]:
+    """Spack and Nix leave libraries where nothing but a run path leads."""
+    folders = dict.fromkeys(folder for each in elves for folder in (*each.rpath, *each.runpath))
+    paths = [path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/lib*.so.*")]
+    return [File("run path", path, os.path.realpath(path)) for path in paths]
 
 
 def here(python: str) -> Facts:
