@@ -115,7 +115,9 @@ def _new_sightings(piece: Piece, seen: set[tuple[int, bool]]) -> Iterator[Sighti
         if (number, False) in seen:
             continue
         cause, strength, phrase = rules.signs[number]
-        for match in _ends([m for m in phrase.matches(piece.flat) if m.start() in piece.own_flat]):
+        for match in _ends(phrase.matches(piece.flat, piece.own_flat.start)):
+            if match.start() not in piece.own_flat:
+                break
             is_retry = rules.is_retry(cause, match)
             if (number, is_retry) in seen or rules.is_excepted(cause, match):
                 continue
