@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from support.cluster import finished
 
 from jaxbuild.diagnosis import findings_in
 
@@ -248,3 +249,13 @@ def test_doctor_on_a_node_whose_gpu_is_not_there_leaves_nothing_behind(user, clu
 def test_doctor_reports_a_job_that_slurm_refuses(user):
     result = user.json("doctor", "--on-node", "--recipe=site", "--account=nobody", status=1)
     assert [f["cause"] for f in result["findings"]] == ["slurm-account"]
+
+
+def test_ctrl_c_cancels_doctors_job(user):
+    held = '--set=slurm.verify.options=["--hold"]'
+    doctor = user.start_jaxbuild("doctor", "--on-node", "--recipe=site", held)
+    job = re.search(r"job (\d+)", doctor.stderr.readline())[1]
+    doctor.terminate()
+    assert finished(doctor).returncode == 130
+    assert user.shell(f"squeue -h -t all -j {job} -o %T").stdout.strip() == "CANCELLED"
+    assert not list(user.home.glob(".jaxbuild-doctor-*"))

@@ -14,22 +14,20 @@ SIZE = 1 << 18
 _OVERLAP = 1 << 14  # more than any message with its lines around it
 _REACH = 300  # how much of a long line is quoted on each side of a message
 _MOST_LINES = 8
-_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,300}\x07|\(B)")
-_PREFIXES = re.compile(
-    rb"""\n(?=[ \[\d\#IWEa-z])(?:[ ]{0,4}+(?:
-        \[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?:?
-        (?:[ ]std(?:out|err)[ ][FP])?           # a time, perhaps from a container's runtime
-      | \d{1,5}:(?=[ ])                         # srun --label
-      | \#\d{1,4}[ ]\d+\.\d+                    # docker build
-      | \[(?:rank|default)?[ \d,.]{1,20}\](?:<std(?:out|err)>)?:?   # torchrun, mpirun, dmesg
-      | \[pod/[^\]\n]{1,120}\]                  # kubectl
-      | [a-z][\w.-]{0,40}+[ ]{1,20}+\|          # docker compose
-      | [a-z][a-z-]{0,20}+\d{2,6}:(?=[ ])       # pdsh
-      | [IWE]\d{4}[ ][\d:.]+[ ]+\d+[ ]\w+\.py:\d+\]   # a Python launcher that relays lines
-      | E(?=[ ]{3})                             # pytest
-    )[ ]?){1,4}""",
-    re.VERBOSE,
-)
+_ESCAPE = re.compile(rb"\x1b(?:\[[ -?]{0,40}+[@-~]|\][^\x07\x1b\n]{0,300}\x07|\(B)")
+# Each branch begins with a plain character class, which lets the engine pass over it at once.
+_TIME = rb"""\d(?:\d\d\d[-/]\d\d[-/]\d\d[T ]\d|)\d:\d\d:\d\d[.,\d]*+(?:Z|[+-]\d\d:?\d\d|)"""
+_PREFIX = rb"""[ ]{0,4}+(?:
+      %s:?(?:[ ]std(?:out|err)[ ][FP]|)         # a time, perhaps from a container's runtime
+    | \d\d{0,4}+:(?=[ ])                        # srun --label
+    | \#\d{1,4}+[ ]\d++\.\d++                   # docker build
+    | \[(?:%s|pod/[^\]\n]{1,120}+|(?:rank|default|)[ \d,.]{1,20}+)\](?:<std(?:out|err)>|):?
+                                                # a time, kubectl, torchrun, mpirun, dmesg
+    | [a-z][\w.-]{0,40}+(?:[ ]++\||(?<=\d\d):(?=[ ]))     # docker compose, pdsh
+    | [IWE]\d{4}[ ][\d:.]++[ ]++\d++[ ]\w++\.py:\d++\]    # a Python launcher that relays lines
+    | E(?=[ ]{3})                               # pytest
+    )""" % (_TIME, _TIME)
+_PREFIXES = re.compile(rb"\n%s(?:%s(?:%s|)|)" % (_PREFIX, _PREFIX, _PREFIX), re.VERBOSE)
 _CREDENTIAL = re.compile(
     r"(?i)((?:authorization:[ ]*(?:bearer|basic|token)|bearer)[ ]+"
     r"|(?:secret|api_?key|access_key|signature|credential|passwd)\w{0,20}=)[^\s&'\"]+"

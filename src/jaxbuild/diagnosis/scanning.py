@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal, TypeVar, get_args
+from itertools import islice
+from typing import Literal, get_args
 
 from ahocorasick_rs import BytesAhoCorasick
 
@@ -19,7 +20,7 @@ Place = tuple[int, int]  # the number of a piece, and an offset in it
 _NEARBY = 700
 _FIRST_ERRORS, _LAST_ERRORS = 4, 2
 _TRIED_FIRST, _TRIED_LAST = 12, 3
-T = TypeVar("T")
+_TRIED_TAIL = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,13 @@ def scan(log: io.BufferedIOBase, name: str = "", lines_before: int = 0) -> Scan:
     return result
 
 
-def _ends(found: list[T]) -> list[T]:
-    """Of a flood of alike messages in one piece, only the first and last few are looked into."""
-    return found[:_TRIED_FIRST] + found[_TRIED_FIRST:][-_TRIED_LAST:]
+def _matches(phrase: Phrase, piece: Piece) -> Iterator[re.Match[bytes]]:
+    """Of a flood of alike messages, only the first few and those near the piece's end."""
+    first = list(islice(phrase.matches(piece.flat, piece.own_flat.start), _TRIED_FIRST))
+    yield from first
+    if len(first) == _TRIED_FIRST:
+        start = max(first[-1].end(), piece.own_flat.stop - _TRIED_TAIL)
+        yield from list(phrase.matches(piece.flat, start))[-_TRIED_LAST:]
 
 
 def _new_sightings(piece: Piece, seen: set[tuple[int, bool]]) -> Iterator[Sighting]:
@@ -115,7 +120,7 @@ def _new_sightings(piece: Piece, seen: set[tuple[int, bool]]) -> Iterator[Sighti
         if (number, False) in seen:
             continue
         cause, strength, phrase = rules.signs[number]
-        for match in _ends(phrase.matches(piece.flat, piece.own_flat.start)):
+        for match in _matches(phrase, piece):
             if match.start() not in piece.own_flat:
                 break
             is_retry = rules.is_retry(cause, match)
@@ -131,8 +136,10 @@ def _new_sightings(piece: Piece, seen: set[tuple[int, bool]]) -> Iterator[Sighti
 
 def _error_lines(piece: Piece) -> Iterator[Quote]:
     rules = _rules()
-    marks = [m for m in rules.error_marks.find_matches_as_indexes(piece.text) if m[1] in piece.own]
-    for _, start, end in _ends(marks):
+    own = piece.own
+    marks = rules.error_marks.find_matches_as_indexes(piece.text[own.start : own.stop + _NEARBY])
+    for _, *span in marks[:_TRIED_FIRST] + marks[_TRIED_FIRST:][-_TRIED_LAST:]:
+        start, end = (own.start + offset for offset in span)
         quote = piece.quote(start, end)
         if not rules.not_errors.search(quote.text) and not rules.is_harmless(piece.text, start):
             yield quote

@@ -8,7 +8,7 @@ a digit, `*` a short gap and `**` a long one.
 import itertools
 import re
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,9 +46,9 @@ class Phrase:
         ]
         return re.compile(literal(first) + b"".join(later))
 
-    def matches(self, flat: bytes, start: int = 0) -> list[re.Match[bytes]]:
-        may_match = all(word in flat for word in self.words)
-        return list(self.pattern.finditer(flat, start)) if may_match else []
+    def matches(self, flat: bytes, start: int = 0) -> Iterator[re.Match[bytes]]:
+        if all(word in flat for word in self.words):
+            yield from self.pattern.finditer(flat, start)
 
 
 def phrases(signs: Iterable[str]) -> list[Phrase]:
