@@ -1,4 +1,4 @@
-"""One type for every problem or remark. Its causes are listed in data/causes.toml."""
+"""One type for every problem or remark. Its causes are listed in data/causes/."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from jaxbuild.cli import builds, from_source, profile, recipes, submit_tests
+from jaxbuild.cli import builds, doctor, explain, from_source, profile, recipes, submit_tests
 from jaxbuild.cli.options import DEBUG, debug_option
 from jaxbuild.errors import JaxbuildError
 
@@ -69,6 +69,8 @@ for _command in (
     builds.cancel,
     builds.clean,
     builds.verify,
+    doctor.doctor,
+    explain.explain,
 ):
     main.add_command(debug_option(_command))
 main.add_command(recipes.recipes)
