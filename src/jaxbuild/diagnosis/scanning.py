@@ -1,0 +1,150 @@
+"""Reads a log once, in constant memory, and notes where each sign first shows."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+from typing import Literal, get_args
+
+from ahocorasick_rs import BytesAhoCorasick
+
+from jaxbuild import resources
+from jaxbuild.diagnosis.causes import catalogue
+from jaxbuild.diagnosis.pieces import Piece, Quote, pieces
+from jaxbuild.diagnosis.signs import Index, Phrase, flatten, phrases
+
+Strength = Literal["signs", "symptoms", "warnings", "notes"]
+Place = tuple[int, int]  # the number of a piece, and an offset in it
+_NEARBY = 700
+_FIRST_ERRORS, _LAST_ERRORS = 4, 2
+_TRIED_FIRST, _TRIED_LAST = 12, 3
+_TRIED_TAIL = 1 << 14
+
+
+@dataclass(frozen=True)
+class Sighting:
+    cause: str
+    strength: Strength
+    place: Place
+    quote: Quote
+    while_retrying: bool
+
+
+@dataclass
+class Scan:
+    name: str = ""
+    sightings: list[Sighting] = field(default_factory=list)
+    gave_up: bool = False
+    last_success: Place = (-1, 0)
+    error_lines: list[Quote] = field(default_factory=list)
+
+
+class _Rules:
+    def __init__(self) -> None:
+        words = resources.data("logs")
+        self.signs: list[tuple[str, Strength, Phrase]] = [
+            (cause, strength, phrase)
+            for cause, entry in catalogue().items()
+            for strength in get_args(Strength)
+            for phrase in phrases(entry.get(strength, ()))
+        ]
+        self.index = Index([phrase for _, _, phrase in self.signs])
+        self.unless = {c: phrases(entry.get("unless", ())) for c, entry in catalogue().items()}
+        self.retrying, self.gave_up, self.succeeded = (
+            [flatten(text.encode()) for text in words[key]]
+            for key in ("retrying", "gave_up", "succeeded")
+        )
+        self.error_marks = BytesAhoCorasick([mark.encode() for mark in words["error_marks"]])
+        self.not_errors = re.compile(words["not_errors"])
+
+    def is_excepted(self, cause: str, match: re.Match[bytes]) -> bool:
+        left = max(0, match.start() - _NEARBY)
+        nearby = match.string[left : match.end() + _NEARBY]
+        return any(
+            left + other.start() < match.end() and match.start() < left + other.end()
+            for phrase in self.unless[cause]
+            for other in phrase.matches(nearby)
+        )
+
+    def is_retry(self, cause: str, match: re.Match[bytes]) -> bool:
+        if not catalogue()[cause].get("retried"):
+            return False
+        before = match.string[max(0, match.start() - _NEARBY // 2) : match.end()]
+        return any(word in before for word in self.retrying)
+
+    def is_harmless(self, text: bytes, at: int) -> bool:
+        """Whether a harmless message, which may be wrapped, touches the line around `at`."""
+        earlier, _, head = text[max(0, at - _NEARBY) : at].rpartition(b"\n")
+        tail, _, later = text[at : at + _NEARBY].partition(b"\n")
+        before, line, after = map(flatten, (earlier, head + tail, later))
+        flat = before + line + after
+        return any(
+            match.start() < len(before + line) and match.end() > len(before)
+            for _, strength, phrase in (self.signs[n] for n in self.index.candidates(flat))
+            if strength == "notes"
+            for match in phrase.matches(flat)
+        )
+
+
+_rules = cache(_Rules)
+
+
+def scan(log: io.BufferedIOBase, name: str = "", lines_before: int = 0) -> Scan:
+    rules, result = _rules(), Scan(name)
+    seen: set[tuple[int, bool]] = set()
+    for piece in pieces(log, lines_before):
+        result.sightings += _new_sightings(piece, seen)
+        if any(sighting.while_retrying for sighting in result.sightings):
+            result.gave_up |= any(word in piece.flat for word in rules.gave_up)
+        if (offset := max(map(piece.flat.rfind, rules.succeeded))) >= 0:
+            result.last_success = (piece.number, offset)
+        lines = _distinct([*result.error_lines, *_error_lines(piece)])
+        result.error_lines = lines[:_FIRST_ERRORS] + lines[_FIRST_ERRORS:][-_LAST_ERRORS:]
+    return result
+
+
+def _matches(phrase: Phrase, piece: Piece) -> Iterator[re.Match[bytes]]:
+    """Of a flood of alike messages, only the first few and those near the piece's end."""
+    first = list(islice(phrase.matches(piece.flat, piece.own_flat.start), _TRIED_FIRST))
+    yield from first
+    if len(first) == _TRIED_FIRST:
+        start = max(first[-1].end(), piece.own_flat.stop - _TRIED_TAIL)
+        yield from list(phrase.matches(piece.flat, start))[-_TRIED_LAST:]
+
+
+def _new_sightings(piece: Piece, seen: set[tuple[int, bool]]) -> Iterator[Sighting]:
+    rules = _rules()
+    for number in rules.index.candidates(piece.flat):
+        if (number, False) in seen:
+            continue
+        cause, strength, phrase = rules.signs[number]
+        for match in _matches(phrase, piece):
+            if match.start() not in piece.own_flat:
+                break
+            is_retry = rules.is_retry(cause, match)
+            if (number, is_retry) in seen or rules.is_excepted(cause, match):
+                continue
+            seen.add((number, is_retry))
+            start, end = piece.place(match.start()), piece.place(match.end() - 1) + 1
+            quote = piece.quote(start, end, catalogue()[cause].get("following", 0))
+            yield Sighting(cause, strength, (piece.number, match.start()), quote, is_retry)
+            if not is_retry:
+                break
+
+
+def _error_lines(piece: Piece) -> Iterator[Quote]:
+    rules = _rules()
+    own = piece.own
+    marks = rules.error_marks.find_matches_as_indexes(piece.text[own.start : own.stop + _NEARBY])
+    for _, *span in marks[:_TRIED_FIRST] + marks[_TRIED_FIRST:][-_TRIED_LAST:]:
+        start, end = (own.start + offset for offset in span)
+        quote = piece.quote(start, end)
+        if not rules.not_errors.search(quote.text) and not rules.is_harmless(piece.text, start):
+            yield quote
+
+
+def _distinct(quotes: list[Quote]) -> list[Quote]:
+    first = {quote.text: quote for quote in reversed(quotes)}
+    return sorted(first.values(), key=lambda quote: quote.line)
