@@ -29,7 +29,8 @@ def findings_json(found: Iterable[Finding]) -> list[dict[str, str]]:
 def findings(found: Iterable[Finding], *, err: bool = True) -> None:
     for finding in found:
         label = click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
-        click.echo(f"{label}: {text.shown(finding.evidence)} [{finding.cause}]", err=err)
+        first, *quoted = text.shown(finding.evidence).split("\n")
+        click.echo("\n".join([f"{label}: {first} [{finding.cause}]", *quoted]), err=err)
         if finding.fix:
             click.echo(f"  {text.shown(finding.fix)}", err=err)
 
