@@ -35,6 +35,14 @@ class Paths:
         return f"{self.record}/constraints.txt"
 
     @property
+    def versions(self) -> str:
+        return f"{self.record}/versions.txt"
+
+    @property
+    def conda_versions(self) -> str:
+        return f"{self.record}/conda-versions.txt"
+
+    @property
     def hook(self) -> str:
         return f"{self.record}/pythonpath"
 
@@ -65,7 +73,7 @@ class Paths:
 @dataclass(frozen=True)
 class Build:
     id: str
-    kind: str  # "source" or "rehearsal"
+    kind: str  # "source", "rehearsal" or "install"
     version: str
     backend: str
     paths: Paths

@@ -7,7 +7,16 @@ from typing import Any
 
 import click
 
-from jaxbuild.cli import builds, from_source, profile, recipes, submit_tests
+from jaxbuild.cli import (
+    builds,
+    compat,
+    container,
+    from_source,
+    install,
+    profile,
+    recipes,
+    submit_tests,
+)
 from jaxbuild.cli.options import DEBUG, debug_option
 from jaxbuild.errors import JaxbuildError
 
@@ -54,6 +63,8 @@ def main() -> None:
     """A working GPU JAX on an HPC cluster, without root.
 
     \b
+    jaxbuild compat                        list which JAX works on this machine
+    jaxbuild install                       install the best released one, and verify it
     jaxbuild from-source --recipe juwels   build jaxlib and install it with jax
     jaxbuild submit-tests                  run JAX's tests on a GPU partition
     jaxbuild profile --install             have every login shell use it
@@ -61,6 +72,9 @@ def main() -> None:
 
 
 for _command in (
+    compat.compat,
+    install.install,
+    container.container,
     from_source.from_source,
     submit_tests.submit_tests,
     profile.profile,

@@ -73,6 +73,34 @@ def recipe(command: Command) -> Command:
     return command
 
 
+def gpu(command: Command) -> Command:
+    """Adds gpus, driver and cpu."""
+    for option in (
+        click.option("--cpu", is_flag=True, help="For the CPU only."),
+        text_option("--driver", metavar="VERSION", help="The GPU nodes' NVIDIA driver: 535."),
+        click.option(
+            "--gpu",
+            "gpus",
+            metavar="GPU",
+            multiple=True,
+            help="A name or a compute capability: a100, 8.0, sm_80. Repeat it for several.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def platform(command: Command) -> Command:
+    """Adds python, glibc and arch."""
+    for option in (
+        text_option("--arch", metavar="NAME", help="The CPU: x86_64, aarch64 or ppc64le."),
+        text_option("--glibc", metavar="VERSION", help="The C library: 2.28."),
+        text_option("--python", metavar="VERSION|PATH", help="The Python: 3.12."),
+    ):
+        command = option(command)
+    return command
+
+
 def overrides(
     settings: Sequence[str], project: str | None, account: str | None, root: str | None
 ) -> "list[Layer]":

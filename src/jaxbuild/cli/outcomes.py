@@ -88,15 +88,12 @@ def _in_words(record: Record, status: Status, state: str) -> str:
     if status.is_active:
         return f"{record.id} is {state} ({status.detail}). Follow it with `jaxbuild logs -f`."
     if state == "unverified":
-        return (
-            f"{record.id} is installed, but not verified on a GPU. "
-            "Try again with `jaxbuild verify`."
-        )
+        return f"{record.id} is installed, not verified on a GPU. Try again with `jaxbuild verify`."
     if state != "done" and build.is_rehearsal:
         return f"The rehearsal {state if state == 'failed' else 'was cancelled'}: {record.id}."
     if state != "done":
         again = "The same command goes on from the step that stopped."
-        if state == "failed" and status.step in ("install", "verify"):
+        if state == "failed" and status.step in ("install", "verify") and build.kind == "source":
             again += " If the wheels themselves are at fault, --rebuild replaces them."
         return f"{record.id}: {state}. {again}"
     if build.is_rehearsal:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from jaxbuild.release.model import Release, series
 
@@ -13,6 +14,11 @@ class Python:
     free_threaded: bool = False
     has_pip: bool = True
     has_headers: bool = True
+
+    @classmethod
+    def of_abi(cls, abi: str) -> Self:
+        """One of which only the version is known, so that it has no path."""
+        return cls("", abi.removesuffix("t"), free_threaded=abi.endswith("t"))
 
     @property
     def abi(self) -> str:

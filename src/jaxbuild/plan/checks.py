@@ -15,6 +15,8 @@ _ROOM: dict[str, dict[str, Sequence[tuple[float, int]]]] = {
     "rehearsal": {"scratch": ((0.3, 3_000),) * 2, "project": ((0.03, 2_000),) * 2},
     "cpu": {"scratch": ((2, 30_000), (20, 300_000)), "project": ((0.7, 8_000), (2, 30_000))},
     "gpu": {"scratch": ((4, 30_000), (40, 400_000)), "project": ((1, 8_000), (9, 30_000))},
+    "install": dict.fromkeys(("scratch", "project"), ((0.3, 4_000), (1, 15_000))),
+    "install-with-cuda": dict.fromkeys(("scratch", "project"), ((3, 6_000), (8, 20_000))),
 }
 
 
@@ -60,10 +62,7 @@ def tools(recipe: Recipe, target: Target, machine: Machine) -> Iterator[Finding]
         yield error("tool-missing", f"{python.path} has no ensurepip, so no pip.", fix)
     if not python.has_headers and not target.release.downloads_python:
         yield error("toolchain-headers", f"{python.path} has no Python.h.", fix)
-    if recipe.machine.arch and recipe.machine.arch != machine.arch:
-        evidence = f"The recipe is for {recipe.machine.arch}; this machine is {machine.arch}."
-        fix = "Run jaxbuild on a login node with the compute nodes' kind of CPU."
-        yield error("cpu-arch-unsupported", evidence, fix)
+    yield from same_cpu(recipe, machine)
     used = [machine.cuda, machine.cudnn, machine.nccl, machine.rocm]
     paths = [root for lib in used if lib and target.uses_site_gpu_libraries for root in lib.roots]
     for path in [*paths, *([target.compiler.path] if target.compiler else [])]:
@@ -72,8 +71,15 @@ def tools(recipe: Recipe, target: Target, machine: Machine) -> Iterator[Finding]
             yield error("path-unsafe", evidence, "Use an installation at a plainer path.")
 
 
+def same_cpu(recipe: Recipe, machine: Machine) -> Iterator[Finding]:
+    if recipe.machine.arch and recipe.machine.arch != machine.arch:
+        evidence = f"The recipe is for {recipe.machine.arch}; this machine is {machine.arch}."
+        fix = "Run jaxbuild on a login node with the compute nodes' kind of CPU."
+        yield error("cpu-arch-unsupported", evidence, fix)
+
+
 def storage(
-    target: Target, site: Site, folders: Mapping[str, Folder], home: str
+    target: Target, site: Site, folders: Mapping[str, Folder], home: str, room: str = ""
 ) -> Iterator[Finding]:
     """`folders` describes the places in `Site.places`."""
     kind = "rehearsal" if target.is_rehearsal else "cpu" if target.backend == "cpu" else "gpu"
@@ -87,7 +93,7 @@ def storage(
             evidence = f"{path} cannot be made: you cannot write to {folder.existing}."
             yield error("storage-unusable", evidence, fix)
         else:
-            yield from _room(path, folder, _ROOM[kind][key], fix)
+            yield from _room(path, folder, _ROOM[room or kind][key], fix)
         if home and f"{path}/".startswith(f"{home.rstrip('/')}/"):
             evidence = f"{path} is in your home, whose quota cannot be seen from here."
             yield warning("disk-full", evidence, fix)

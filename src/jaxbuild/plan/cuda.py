@@ -8,7 +8,7 @@ from packaging.version import Version
 from jaxbuild.facts.model import Machine
 from jaxbuild.findings import Finding, error, warning
 from jaxbuild.recipe.schema import CudaOrigin
-from jaxbuild.release import table
+from jaxbuild.release import published, table
 from jaxbuild.release.model import Release, major, older, series
 
 
@@ -116,6 +116,16 @@ def _bundled(release: Release, machine: Machine, gpus: Gpus) -> Cuda:
     return Cuda("bundled", allowed[-1].default, allowed[-1].cudnn_default, gpus.capabilities)
 
 
+def _nvidia_wheel_problems(release: Release, machine: Machine, cuda: Cuda) -> Iterator[Finding]:
+    name = f"NVIDIA's wheels for jaxlib {release.version}"
+    floor = published.glibc_with_nvidia_wheels(release.version, cuda.major, machine.arch)
+    fix = "Leave out --jax, or build against the site's CUDA with --cuda-from site."
+    if floor is None:
+        yield error("cpu-arch-unsupported", f"{name} are not made for {machine.arch}.", fix)
+    elif machine.glibc and older(machine.glibc, floor):
+        yield error("glibc-too-old", f"{name} need glibc {floor}; there is {machine.glibc}.", fix)
+
+
 def choose(
     release: Release, machine: Machine, gpus: Gpus, asked: CudaOrigin | None
 ) -> tuple[Cuda, list[Finding]]:
@@ -133,7 +143,8 @@ def choose(
         asked = "site"
     origin = asked or ("matched" if offered and not problems else "bundled")
     if origin == "bundled":
-        cuda, problems = _bundled(release, machine, gpus), []
+        cuda = _bundled(release, machine, gpus)
+        problems = list(_nvidia_wheel_problems(release, machine, cuda))
     elif origin == "matched" and download and cudnn_download:
         cuda = Cuda(origin, download, cudnn_download, gpus.capabilities)
     else:

@@ -44,14 +44,18 @@ def _site(recipe: Recipe, target: Target, machine: Machine) -> Iterator[Change]:
         yield Change("prepend", name, expand.symbolic(value))
 
 
+def nvcc_from_wheels(cuda: int, site_packages: str) -> str:
+    """The folder in which NVIDIA's wheels put ptxas and libdevice."""
+    return f"{site_packages}/nvidia/{'cuda_nvcc' if cuda <= 12 else f'cu{cuda}'}"
+
+
 def run_time(
     recipe: Recipe, target: Target, machine: Machine, *, env: str, site_packages: str, hook: str
 ) -> list[Change]:
     """`hook` is the folder for PYTHONPATH: one file, and none of the environment's packages."""
     changes = list(_site(recipe, target, machine))
     if target.cuda:
-        from_wheels = "cuda_nvcc" if target.cuda.major == 12 else f"cu{target.cuda.major}"
-        data = f"{site_packages}/nvidia/{from_wheels}"
+        data = nvcc_from_wheels(target.cuda.major, site_packages)
         if target.uses_site_gpu_libraries and machine.cuda:
             data = machine.cuda.root
             changes.append(Change("prepend", "PATH", f"{data}/bin"))

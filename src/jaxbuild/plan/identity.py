@@ -14,7 +14,7 @@ from jaxbuild.recipe.load import NamedRecipe
 from jaxbuild.recipe.schema import Recipe
 
 
-def _digest(values: object) -> str:
+def digest(values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
@@ -54,6 +54,14 @@ def ingredients(
     return values
 
 
+def markers(recipe: Recipe, machine: Machine) -> dict[str, list[str]]:
+    return {
+        name: sorted({machine.env[name], value})
+        for name, value in recipe.detect.env.items()
+        if machine.env.get(name)
+    }
+
+
 def describe(
     named: NamedRecipe, target: Target, machine: Machine, checkout: Checkout, site: Site, stamp: str
 ) -> Build:
@@ -61,7 +69,7 @@ def describe(
     recipe, version = named.recipe, target.release.version
     made_of = ingredients(recipe, target, machine, checkout)
     flavour = f"cuda{target.cuda.major}" if target.cuda else target.backend
-    key = f"{version}-{flavour}-{_digest(made_of)[:20]}"
+    key = f"{version}-{flavour}-{digest(made_of)[:20]}"
     modules = environment.modules(
         recipe, recipe.run_time_modules(gpu=target.uses_site_gpu_libraries)
     )
@@ -73,15 +81,10 @@ def describe(
         )
 
     in_use = [key, target.python.path, modules.load, list(map(asdict, run_time(Paths("", ""))))]
-    build_id = f"{version}-{flavour}-{_digest(in_use)[:8]}"
+    build_id = f"{version}-{flavour}-{digest(in_use)[:8]}"
     if target.is_rehearsal:
         build_id = f"rehearsal-{stamp}"
     paths = Paths(site.record(build_id), site.tree(build_id))
-    markers = {
-        name: sorted({machine.env[name], value})
-        for name, value in recipe.detect.env.items()
-        if machine.env.get(name)
-    }
     return Build(
         id=build_id,
         kind="rehearsal" if target.is_rehearsal else "source",
@@ -94,7 +97,7 @@ def describe(
         modules=modules,
         env=run_time(paths),
         arch=machine.arch,
-        markers=markers,
+        markers=markers(recipe, machine),
         recipe_name=named.name,
         recipe=recipe.model_dump(exclude_unset=True),
         project=site.project,

@@ -23,6 +23,7 @@ class Supervision:
     """What the runner does around a step's commands."""
 
     keeps: Sequence[str] = ()  # files to list afterwards, so that a purge is noticed
+    discards: Sequence[str] = ()  # folders to remove unless the step succeeds
     weighs: str = ""  # a folder whose size is recorded
     bazel: str = ""  # with `workspace`: whose server to stop, however the step ends
     workspace: str = ""

@@ -52,12 +52,12 @@ class Target:
         return self.backend == "rocm" or bool(self.cuda and self.cuda.origin != "bundled")
 
 
-def _gpus(recipe: Recipe, machine: Machine) -> Gpus:
+def gpus_of(recipe: Recipe, machine: Machine) -> Gpus:
     capabilities = recipe.gpu.capabilities or machine.capabilities
     return Gpus(sorted(set(capabilities), key=float), machine.driver or recipe.gpu.driver)
 
 
-def _backend(recipe: Recipe, machine: Machine, request: Request) -> Backend:
+def backend_of(recipe: Recipe, machine: Machine, request: Request) -> Backend:
     if request.cpu or recipe.gpu.backend == "none":
         return "cpu"
     if recipe.gpu.backend != "auto":
@@ -65,16 +65,21 @@ def _backend(recipe: Recipe, machine: Machine, request: Request) -> Backend:
     if recipe.gpu.amd_targets:
         return "rocm"
     asked_for = recipe.cuda.origin or recipe.cuda.module or request.plugin_only
-    return "cuda" if _gpus(recipe, machine).capabilities or asked_for else "cpu"
+    return "cuda" if gpus_of(recipe, machine).capabilities or asked_for else "cpu"
 
 
-def _python(recipe: Recipe, machine: Machine) -> Python:
+def python_of(recipe: Recipe, machine: Machine) -> Python:
     if not machine.python:
         tried = ", ".join(recipe.python.program or ["python3"])
         fix = "Set python.module or python.program in the recipe."
         finding = error("tool-missing", f"No working Python among: {tried}.", fix)
         raise JaxbuildError("Nothing can be planned without a Python.", [finding])
     return machine.python
+
+
+def no_gpu_found(consequence: str, example: str) -> Finding:
+    fix = f"Pass --cpu to mean it, or name the GPU: {example}."
+    return warning("no-gpu-visible", f"No GPU was found: {consequence}.", fix)
 
 
 def _python_problems(release: Release, python: Python) -> Iterator[Finding]:
@@ -93,9 +98,9 @@ def _runs_downloaded_clang(release: Release, machine: Machine) -> bool:
     return machine.arch in release.hermetic_compiler_on and not old_glibc
 
 
-def _objection(release: Release, recipe: Recipe, machine: Machine, backend: Backend) -> str:
+def objection_to(release: Release, recipe: Recipe, machine: Machine, backend: Backend) -> str:
     """Why the machine rules the release out, whatever CUDA is used; empty if it does not."""
-    if problem := next(_python_problems(release, _python(recipe, machine)), None):
+    if problem := next(_python_problems(release, python_of(recipe, machine)), None):
         return problem.evidence
     if release.needs_clang and not _runs_downloaded_clang(release, machine):
         return f"jaxlib {release.version} needs glibc {HERMETIC_GLIBC} on x86_64 or aarch64."
@@ -106,13 +111,13 @@ def _objection(release: Release, recipe: Recipe, machine: Machine, backend: Back
 
 def newest_fitting(recipe: Recipe, machine: Machine, request: Request) -> tuple[Release, Finding]:
     """With a note that says why. Releases that take the site's CUDA come before all others."""
-    backend, gpus = _backend(recipe, machine, request), _gpus(recipe, machine)
+    backend, gpus = backend_of(recipe, machine, request), gpus_of(recipe, machine)
     asked = recipe.cuda.origin or None
     first_pass = asked or "site"
     for origin in dict.fromkeys([first_pass, asked or "bundled"]):
         newer = ""
         for release in reversed(table.releases()):
-            objection = _objection(release, recipe, machine, backend)
+            objection = objection_to(release, recipe, machine, backend)
             if not objection and backend == "cuda":
                 problems = cuda_rules.choose(release, machine, gpus, origin)[1]
                 objection = next((p.evidence for p in problems if p.severity == "error"), "")
@@ -122,7 +127,7 @@ def newest_fitting(recipe: Recipe, machine: Machine, request: Request) -> tuple[
                 fix = "Choose another with --jax."
                 return release, note("release-chosen", f"{because}. {newer}".strip(), fix)
             newer = objection
-    usable = [r for r in table.releases() if not _objection(r, recipe, machine, backend)]
+    usable = [r for r in table.releases() if not objection_to(r, recipe, machine, backend)]
     release = (usable or table.releases())[-1]
     return release, note("release-chosen", f"No release fits; checking {release.version}.")
 
@@ -130,7 +135,7 @@ def newest_fitting(recipe: Recipe, machine: Machine, request: Request) -> tuple[
 def choose(
     recipe: Recipe, machine: Machine, release: Release, request: Request
 ) -> tuple[Target, list[Finding]]:
-    python, backend = _python(recipe, machine), _backend(recipe, machine, request)
+    python, backend = python_of(recipe, machine), backend_of(recipe, machine, request)
     findings = list(_python_problems(release, python))
     cuda = None
     if backend == "cuda":
@@ -139,8 +144,7 @@ def choose(
     elif backend == "rocm":
         findings += _rocm_problems(recipe, machine, release)
     elif not request.cpu and recipe.gpu.backend == "auto":
-        fix = "Pass --cpu to mean it, or name the GPU: --set gpu.capabilities=8.0."
-        findings.append(warning("no-gpu-visible", "No GPU was found: this is a CPU build.", fix))
+        findings.append(no_gpu_found("this is a CPU build", "--set gpu.capabilities=8.0"))
     if request.rehearse and backend != "cpu" and not (cuda and machine.cuda):
         evidence = "The recipe has no nvcc, so the rehearsal leaves the GPU out."
         findings.append(warning("rehearsal", evidence, "The build itself is still verified on it."))
@@ -157,7 +161,7 @@ def choose(
 
 
 def _choose_cuda(recipe: Recipe, machine: Machine, release: Release) -> tuple[Cuda, list[Finding]]:
-    gpus = _gpus(recipe, machine)
+    gpus = gpus_of(recipe, machine)
     cuda, findings = cuda_rules.choose(release, machine, gpus, recipe.cuda.origin or None)
     if not gpus.capabilities:
         fix = "Name it, for example --set gpu.capabilities=8.0 for an A100."

@@ -8,10 +8,13 @@ from typing import Any
 
 from jaxbuild import resources
 from jaxbuild.build import Build
+from jaxbuild.facts.checkout import tag_of
 from jaxbuild.findings import Finding, worst_first
 from jaxbuild.plan import environment, jobs, shards, verification
 from jaxbuild.plan.model import Change, Command, File, Plan, Script, Step, Supervision, tool
+from jaxbuild.recipe import expand
 from jaxbuild.recipe.schema import Phase, Recipe, Resources
+from jaxbuild.release import table
 from jaxbuild.release.model import older
 from jaxbuild.runner.selection import file_of
 from jaxbuild.runner.supervise import WORKERS_VARIABLE
@@ -137,6 +140,7 @@ def _setting_up(build: Build, recipe: Recipe, folder: str, catalogue: Mapping[st
     own_packages = f"{env}/lib/python{build.abi}/site-packages"
     python, archive = build.base_python, build.paths.tests_archive
     commands = [
+        *(_fetching(build, recipe, folder) if build.kind == "install" else ()),
         tool(python, folder, "unpack-tests", archive=archive, target=suite, never=wanted["never"]),
         [python, "-m", "venv", "--clear", "--without-pip", env],
         tool(python, folder, "borrow", packages=build.site_packages, into=own_packages),
@@ -146,7 +150,26 @@ def _setting_up(build: Build, recipe: Recipe, folder: str, catalogue: Mapping[st
         ["touch", ready_marker(build)],
     ]
     changes = [*environment.pip(build.cache, folder), *environment.network(recipe, {})]
-    return Step("setup", "Install the tests and what they need", commands, changes)
+    changes.append(Change("set", "GIT_TERMINAL_PROMPT", "0"))
+    modules = recipe.modules.build if build.kind == "install" else ()
+    return Step("setup", "Install the tests and what they need", commands, changes, modules=modules)
+
+
+def _fetching(build: Build, recipe: Recipe, folder: str) -> list[Command]:
+    """Released wheels hold no tests, so they come from the release's tag."""
+    paths, release = build.paths, table.find(build.version)
+    tag = release.tag if release else tag_of(build.version)
+    origin = expand.symbolic(recipe.source.url) or table.UPSTREAM
+    remove = tool(build.base_python, folder, "remove", path=paths.source)
+    return [
+        remove,
+        ["mkdir", "-p", paths.tree, paths.wheels],
+        ["git", "clone", "--quiet", "--depth=1", f"--branch={tag}", "--", origin, paths.source],
+        tool(
+            build.base_python, folder, "save-tests", tree=paths.source, archive=paths.tests_archive
+        ),
+        remove,
+    ]
 
 
 def _testing(

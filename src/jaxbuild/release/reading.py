@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from jaxbuild.release import table
+from jaxbuild.release import published, table
 from jaxbuild.release.model import Era, Release, major, older
 
 _VERSION = re.compile(r"""^(?:__version__|_version) = ["'](\d+(?:\.\d+)+)""", re.M)
@@ -19,7 +19,7 @@ def read_release(read: Callable[[str], str]) -> Release | None:
     version = _VERSION.search(read("jaxlib/version.py")) or _VERSION.search(read("jax/version.py"))
     if not build_py or not version:
         return None
-    release = replace(table.nearest(version[1]), version=version[1])
+    release = published.release(version[1])
     if flags := _flags(build_py):
         release = replace(release, flags=flags, era=_era(release.era, flags))
     if wanted := re.match(r"\s*(\d+(?:\.\d+)+)", read(".bazelversion")):

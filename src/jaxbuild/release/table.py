@@ -85,10 +85,10 @@ def cudnn_limit(capabilities: Sequence[str]) -> str | None:
 
 
 @cache
-def _toolkits() -> tuple[Toolkit, ...]:
+def toolkits() -> tuple[Toolkit, ...]:
     return tuple(Toolkit(**values) for values in _accumulate(_cuda_data()["toolkit"]))
 
 
 def toolkit(version: str) -> Toolkit:
-    known = [t for t in _toolkits() if not older(series(version), t.version)]
-    return known[-1] if known else _toolkits()[0]
+    known = [t for t in toolkits() if not older(series(version), t.version)]
+    return known[-1] if known else toolkits()[0]

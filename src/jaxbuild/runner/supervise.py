@@ -105,6 +105,9 @@ class _Step:
             except OSError as problem:
                 say(f"{self._name}: {problem}")
                 status = 1
+        for unfinished in self._supervision.get("discards", ()) if status != 0 else ():
+            with suppress(OSError):
+                files.remove(unfinished)
         state = "done" if status == 0 else "failed"
         if status != 0 and self._signals.received:
             state = "out-of-time" if self._signals.received == TIME_IS_UP else "interrupted"

@@ -5,7 +5,18 @@ import subprocess
 import sys
 from typing import Any, Callable, Dict, Tuple
 
-from . import bazel, cuda_tree, files, source, suite, supervise, verify, wheels
+from . import (
+    bazel,
+    cuda_tree,
+    files,
+    installed,
+    pip_settings,
+    source,
+    suite,
+    supervise,
+    verify,
+    wheels,
+)
 
 # Each option is the parameter of the same name: "?" marks an optional one, "*" a repeated one.
 _TOOLS: Dict[str, Tuple[Callable[..., Any], str]] = {
@@ -25,6 +36,9 @@ _TOOLS: Dict[str, Tuple[Callable[..., Any], str]] = {
     "verify-rehearsal": (verify.rehearsal, "env backend report"),
     "unpack-tests": (suite.unpack, "archive target never*"),
     "borrow": (suite.borrow, "packages into"),
+    "check-cuda-tools": (installed.check_cuda_tools, "root"),
+    "freeze": (installed.freeze, "packages output find-links?"),
+    "freeze-conda": (installed.freeze_conda, "env output"),
     "remove": (files.remove, "path"),
 }
 
@@ -39,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--requeues", type=int, default=0)
     run.add_argument("--suffix", default="")
     run.add_argument("names", nargs="+")
+    tools.add_parser("with-pip-settings").add_argument("command", nargs=argparse.REMAINDER)
     for name, (_, options) in _TOOLS.items():
         tool = tools.add_parser(name)
         for option in options.split():
@@ -53,7 +68,8 @@ def main() -> None:
     try:
         if tool == "run":
             sys.exit(supervise.run(**arguments))
-        _TOOLS[tool][0](**arguments)
+        function = pip_settings.run_uv if tool == "with-pip-settings" else _TOOLS[tool][0]
+        function(**arguments)
     except (files.Failure, OSError, subprocess.CalledProcessError) as problem:
         sys.exit(f"jaxbuild: error: {problem}")
     except KeyboardInterrupt:

@@ -2,11 +2,13 @@
 
 import os
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from jaxbuild import progress, scripts, slurm
 from jaxbuild.build import Build
+from jaxbuild.compat import advice
+from jaxbuild.compat.model import Situation
 from jaxbuild.errors import BadInput, JaxbuildError
 from jaxbuild.facts import checkout as checkouts
 from jaxbuild.facts import machine as machines
@@ -26,7 +28,7 @@ from jaxbuild.records import index
 from jaxbuild.records.record import Record
 from jaxbuild.records.run import Run
 from jaxbuild.records.status import Status
-from jaxbuild.release import table
+from jaxbuild.release import published, table
 from jaxbuild.runner import files, wheels
 from jaxbuild.runner.redaction import redact
 from jaxbuild.work import cleaning, launching, resuming
@@ -63,6 +65,10 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
     can_fetch = site.is_placed and not dry_run and not request.rehearse
     checkout, notes = _find_sources(recipe, request, machine, site, can_fetch)
     target, problems = targets.choose(recipe, machine, checkout.release, request)
+    is_changed = request.source or request.ref or checkout.patches or checkout.xla
+    if not is_changed and not request.rehearse:
+        situation = Situation(recipe, machine, request.cpu)
+        notes += advice.instead_of_compiling(situation, checkout.release.version)
     stamp = "<time>" if dry_run else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     build = identity.describe(named, target, machine, checkout, site, stamp)
 
@@ -138,7 +144,7 @@ def _assume(source: str, ref: str, fallback: str) -> tuple[Checkout, Finding]:
         version = fallback
     like = table.nearest(version)
     evidence = f"{ref} is read once it is fetched; this plan takes it to be like {like.version}."
-    checkout = Checkout(replace(like, version=version), redact(source), "", ref=ref)
+    checkout = Checkout(published.release(version), redact(source), "", ref=ref)
     return checkout, note("release-chosen", evidence)
 
 
@@ -166,7 +172,7 @@ def start(planned: Planned) -> str:
 
 def _make_folders(build: Build, site: Site) -> None:
     shared = [site.scratch, site.storage]
-    shared += [] if build.is_rehearsal else [site.disk_cache, site.store]
+    shared += [site.disk_cache, site.store] if build.kind == "source" else []
     for folder in shared:
         try:
             files.make_shared_folder(folder)

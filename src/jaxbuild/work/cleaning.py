@@ -13,10 +13,11 @@ from jaxbuild.runner import files
 from jaxbuild.work import launching, profile_file
 
 _IN_TREE = "source xla tmp links bazel bazel-state certificates.jks"
-_IN_CACHE = "bazel cuda downloads matplotlib pip sources"
+_IN_CACHE = "bazel conda cuda downloads matplotlib pip sources uv"
 # record.json goes last, so that a removal that is cut short can be repeated.
 _IN_RECORD = (
     "steps env test-env suite tests wheels scripts tools logs pythonpath constraints.txt "
+    "versions.txt conda-versions.txt "
     "requirements.txt verified.json durations.json plan.json jobs.json runner.lock record.json"
 )
 

@@ -1,0 +1,151 @@
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jaxbuild.cli import options
+
+if TYPE_CHECKING:
+    from jaxbuild.compat.model import Situation, Verdict
+
+
+@click.command()
+@options.recipe
+@options.version
+@options.gpu
+@options.platform
+@options.text_option("--cuda", metavar="VERSION", help="The site's CUDA.")
+@options.text_option("--cudnn", metavar="VERSION", help="The site's cuDNN.")
+@click.option("--all", "every", is_flag=True, help="List every choice, not each route's best.")
+@click.option("--table", is_flag=True, help="Print the whole matrix, whatever the machine.")
+@options.as_json
+def compat(
+    recipe_name: str | None,
+    project: str | None,
+    account: str | None,
+    settings: tuple[str, ...],
+    version: str | None,
+    cpu: bool,
+    gpus: tuple[str, ...],
+    every: bool,
+    table: bool,
+    as_json: bool,
+    **typed: str | None,
+) -> None:
+    """List which JAX works on a machine, the best first. Needs no network.
+
+    What the options leave out is probed here, or comes from the recipe. With --jax, says what
+    rules that release out, and the smallest change that would let it in.
+    """
+    from jaxbuild.cli import output
+    from jaxbuild.compat import advice, matrix, offers, rules, spelling
+    from jaxbuild.findings import has_error
+    from jaxbuild.plan import checks, target
+    from jaxbuild.recipe import load
+    from jaxbuild.work import surveying
+
+    if table:
+        if as_json:
+            output.print_json({"matrix": [matrix.row(offer) for offer in offers.ready_made()]})
+        else:
+            click.echo(matrix.markdown(), nl=False)
+        return
+    given = surveying.read_options(cpu, gpus, **typed)
+    version = spelling.jax(version) if version else ""
+    layers = [*options.overrides(settings, project, account, None), *given.layers()]
+    situation = surveying.situation(load.load(recipe_name, layers), given)
+
+    verdicts = rules.judge_all(situation, version)
+    choices = [verdict for verdict in verdicts if verdict.fits]
+    rejected = [v for v in verdicts if not v.fits] if version else advice.worth_telling(verdicts)
+    findings = list(checks.modules(situation.machine, ()))
+    if situation.backend == "cpu" and not cpu and situation.recipe.gpu.backend == "auto":
+        findings.append(target.no_gpu_found("these are for the CPU", "--gpu a100 --driver 535"))
+    if not choices:
+        findings += advice.ruled_out(version, verdicts, rules.judge_all(situation))
+    elif version and choices[0].offer.route == "source":
+        ready_made = [verdict for verdict in verdicts if verdict.offer.route != "source"]
+        why = advice.ruled_out(version, ready_made, rules.judge_ready_made(situation))
+        findings += [replace(finding, severity="note") for finding in why]
+    elif not version:
+        findings += advice.why_not_newer(choices[0], verdicts)
+
+    if as_json:
+        output.print_json(
+            {
+                "machine": _facts(situation),
+                "choices": [_as_json(verdict) for verdict in choices],
+                "rejected": [_as_json(verdict) for verdict in rejected],
+                "findings": output.findings_json(findings),
+            }
+        )
+    else:
+        _print_facts(situation)
+        _print_choices(choices, every=every or bool(version))
+        _print_refusals(rejected if version or every or not choices else [])
+        output.findings(findings, err=False)
+    sys.exit(1 if has_error(findings) else 0)
+
+
+def _facts(situation: "Situation") -> dict[str, Any]:
+    machine, on_gpu = situation.machine, situation.backend != "cpu"
+    return {
+        "python": situation.python.abi,
+        "arch": machine.arch,
+        "glibc": machine.glibc or None,
+        "backend": situation.backend,
+        "capabilities": situation.gpus.capabilities if on_gpu else [],
+        "driver": (situation.gpus.driver or None) if on_gpu else None,
+        "cuda": machine.cuda.version if machine.cuda and on_gpu else None,
+        "cudnn": machine.cudnn.version if machine.cudnn and on_gpu else None,
+    }
+
+
+def _as_json(verdict: "Verdict") -> dict[str, Any]:
+    from jaxbuild.cli import output
+
+    offer = verdict.offer
+    common = {"jax": offer.version, "route": offer.route, "cuda": offer.cuda and str(offer.cuda)}
+    if verdict.fits:
+        return common | {
+            "requirements": verdict.requirements,
+            "find_links": offer.find_links or None,
+            "because": verdict.because,
+        }
+    return common | {
+        "because": [obstacle.evidence for obstacle in verdict.obstacles],
+        "fix": " ".join(dict.fromkeys(obstacle.fix for obstacle in verdict.obstacles)),
+        "findings": output.findings_json(verdict.obstacles),
+    }
+
+
+def _print_facts(situation: "Situation") -> None:
+    facts = _facts(situation)
+    facts["capabilities"] = " ".join(facts["capabilities"])
+    click.echo(f"For: {', '.join(f'{name} {value}' for name, value in facts.items() if value)}\n")
+
+
+def _title(verdict: "Verdict") -> str:
+    return f"jax {verdict.offer.version}, {verdict.offer.route}, {verdict.offer.flavour}"
+
+
+def _print_choices(choices: Sequence["Verdict"], *, every: bool) -> None:
+    import shlex
+
+    best = {verdict.offer.route: verdict for verdict in reversed(choices)}
+    shown = [verdict for verdict in choices if every or best[verdict.offer.route] is verdict]
+    for number, verdict in enumerate(shown, 1):
+        click.secho(f"{number}. {_title(verdict)}", bold=True)
+        if verdict.offer.route != "source":
+            click.echo(f"   {shlex.join(verdict.requirements)}")
+        click.echo("".join(f"   - {reason}\n" for reason in verdict.because))
+    if len(shown) < len(choices):
+        click.echo(f"--all lists {len(choices) - len(shown)} more.")
+
+
+def _print_refusals(rejected: Sequence["Verdict"]) -> None:
+    for verdict in rejected:
+        click.secho(f"Not {_title(verdict)}", bold=True)
+        click.echo("".join(f"   - {f.evidence} {f.fix}\n" for f in verdict.obstacles))

@@ -1,0 +1,133 @@
+from pathlib import Path
+
+import click
+
+from jaxbuild.cli import options
+from jaxbuild.errors import BadInput
+
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@options.recipe
+@options.version
+@click.option(
+    "--format",
+    type=click.Choice(["docker", "apptainer"], case_sensitive=False),
+    default="docker",
+    show_default=True,
+)
+@options.text_option("--os", "system", metavar="NAME", help="The base system: ubuntu24.04.")
+@options.gpu
+@options.platform
+@options.text_option("--cuda", metavar="VERSION", help="The CUDA inside: 12, or 12.8.")
+@options.text_option("--cudnn", metavar="VERSION", help="The cuDNN inside.")
+@click.option(
+    "--route",
+    type=click.Choice(["wheels", "site-wheels", "conda"], case_sensitive=False),
+    help="CUDA from NVIDIA's wheels, from NVIDIA's base image, or from conda-forge.",
+)
+@options.text_option(
+    "--base-image", metavar="IMAGE", help="Your own base; for Apptainer, or a path."
+)
+@click.option("--requirements", type=_EXISTING_FILE, help="A pip requirements file to add.")
+@click.option("--environment", type=_EXISTING_FILE, help="A conda environment.yaml to start from.")
+@options.text_option(
+    "--build", "reference", metavar="BUILD", help="Package a source build's wheels."
+)
+@options.text_option(
+    "-o", "--output", "saved_as", metavar="FILE", help="Save it, in place of printing."
+)
+@click.option("--force", is_flag=True, help="With --output: replace files that differ.")
+@options.root
+@options.dry_run
+@options.as_json
+def container(
+    recipe_name: str | None,
+    project: str | None,
+    account: str | None,
+    settings: tuple[str, ...],
+    version: str | None,
+    format: str,
+    system: str | None,
+    cpu: bool,
+    gpus: tuple[str, ...],
+    route: str | None,
+    base_image: str | None,
+    requirements: Path | None,
+    environment: Path | None,
+    reference: str | None,
+    saved_as: str | None,
+    force: bool,
+    root: str | None,
+    dry_run: bool,
+    as_json: bool,
+    **typed: str | None,
+) -> None:
+    """Write a Dockerfile or an Apptainer definition for versions that go together.
+
+    --gpu, --driver and --arch describe the host that will run it; the rest, what is inside.
+    """
+    from jaxbuild import progress
+    from jaxbuild.cli import output
+    from jaxbuild.compat import spelling
+    from jaxbuild.container import images
+    from jaxbuild.container.choosing import Request
+    from jaxbuild.container.definition import DEFAULT_NAMES
+    from jaxbuild.work import containing, surveying
+
+    given = surveying.read_options(cpu, gpus, **typed)
+    if (requirements or environment or reference) and not saved_as and not dry_run:
+        raise BadInput("Pass --output FILE: the files that the image copies are put beside it.")
+    if reference and (version or route or cpu or given.python):
+        raise BadInput("--build settles --jax, --route, --cpu and --python; leave them out.")
+    if given.interpreter:
+        raise BadInput("--python takes a version here: the image brings its own.")
+    if cpu and route == "site-wheels":
+        raise BadInput("--cpu and --route site-wheels do not go together.")
+    request = Request(
+        spelling.jax(version) if version else "",
+        given.cuda,
+        given.cudnn,
+        given.python,
+        images.system_named(system) if system else "",
+        route or "",
+        given.glibc,
+        containing.base_image(base_image, format) if base_image else "",
+    )
+    path = Path(saved_as or DEFAULT_NAMES[format]).expanduser()
+    path = path / DEFAULT_NAMES[format] if path.is_dir() else path
+    layers = options.overrides(settings, project, account, None)
+    host = containing.host_of(recipe_name, layers, given)
+    inputs = containing.Inputs(requirements, environment, reference, root)
+    definition, context, findings = containing.prepare(host, request, inputs, format, path)
+
+    text, selection = definition.render(), definition.selection
+    if saved_as and not dry_run:
+        containing.save(path, text, context, force=force)
+    if as_json:
+        offer = selection.verdict.offer
+        output.print_json(
+            {
+                "jax": offer.version,
+                "route": offer.route,
+                "cuda": offer.cuda and str(offer.cuda),
+                "python": selection.python,
+                "os": selection.base.system.name,
+                "base_image": selection.base.image,
+                "driver": definition.host_driver or None,
+                "requirements": selection.verdict.requirements,
+                "commands": definition.usage(),
+                "steps": [],
+                "files": {str(path): text},
+                "findings": output.findings_json(findings),
+            }
+        )
+        return
+    output.findings(findings)
+    if not saved_as or dry_run:
+        click.echo(text, nl=False)
+        return
+    driver = definition.host_driver and f" The host needs driver {definition.host_driver} or later."
+    progress.say(f"Wrote {path}: {selection}.{driver} In its folder:")
+    click.echo("\n".join(definition.usage().values()))

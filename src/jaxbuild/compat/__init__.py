@@ -1,0 +1,1 @@
+"""Which JAX works on a machine, by which route, and why not the others. No I/O."""

@@ -1,0 +1,80 @@
+"""Tells uv what the user has told pip, when it runs, so that no password reaches a record."""
+
+import configparser
+import os
+import sys
+from typing import Dict, List, Mapping, Tuple
+
+from .files import Failure
+
+# pip's setting: uv's variable, then any others by which the user may have told uv already.
+_VARIABLES = {
+    "index-url": ("UV_DEFAULT_INDEX", "UV_INDEX_URL"),
+    "extra-index-url": ("UV_EXTRA_INDEX_URL", "UV_INDEX"),
+    "trusted-host": ("UV_INSECURE_HOST",),
+    "constraint": ("UV_CONSTRAINT",),
+    "client-cert": ("SSL_CLIENT_CERT",),
+    "timeout": ("UV_HTTP_TIMEOUT",),
+}
+_ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
+_LINKS = "--find-links="
+
+
+def _files(env: Mapping[str, str]) -> List[str]:
+    """In pip's order: a later one wins."""
+    named, home = env.get("PIP_CONFIG_FILE", ""), env.get("HOME", "")
+    if named == os.devnull:
+        return []
+    folders = (env.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
+    shared = [f"{folder}/pip/pip.conf" for folder in folders] + ["/etc/pip.conf"]
+    config = env.get("XDG_CONFIG_HOME") or f"{home}/.config"
+    own = [] if os.path.exists(named) else [f"{home}/.pip/pip.conf", f"{config}/pip/pip.conf"]
+    return [*shared, *own, f"{sys.base_prefix}/pip.conf", named]
+
+
+def read(env: Mapping[str, str]) -> Dict[str, str]:
+    """What `pip install` would go by."""
+    parser = configparser.RawConfigParser()
+    for path in _files(env):
+        try:
+            parser.read(path, encoding="utf-8")
+        except (configparser.Error, UnicodeError):
+            # The parser's own message quotes the line, which may hold a password.
+            raise Failure(f"pip's settings in {path} cannot be read") from None
+    pairs = [p for name in ("global", "install") if name in parser for p in parser.items(name)]
+    pairs += [(name[4:], value) for name, value in env.items() if name.startswith("PIP_")]
+    spelled = [(name.lower().replace("_", "-"), value.strip()) for name, value in pairs]
+    return {_ALIASES.get(name, name): value for name, value in spelled if value}
+
+
+def for_uv(command: List[str], env: Mapping[str, str]) -> Tuple[List[str], Dict[str, str]]:
+    """The command and its environment. What the user has set for uv itself wins."""
+    settings, result = read(env), dict(env)
+    if "timeout" in settings:
+        settings["timeout"] = settings["timeout"].partition(".")[0]
+    for name, variables in _VARIABLES.items():
+        if name in settings and not any(map(env.get, variables)):
+            result[variables[0]] = " ".join(settings[name].split())
+    if "extra-index-url" in settings:
+        # As pip does. uv would stop at the first index that has any version of a package.
+        result.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
+    if "cert" in settings:
+        result["SSL_CERT_FILE"] = os.path.expanduser(settings["cert"])
+    if "proxy" in settings:
+        names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+        result.update(dict.fromkeys(names, settings["proxy"]))
+    # pip passes over a folder that is not there, and uv stops; uv's option hides its variable.
+    links = [os.path.expanduser(link) for link in settings.get("find-links", "").split()]
+    links = [link for link in links if "://" in link or os.path.exists(link)]
+    links += [word[len(_LINKS) :] for word in command if word.startswith(_LINKS)]
+    if links:
+        result["UV_FIND_LINKS"] = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
+    words = [word for word in command if not word.startswith(_LINKS)]
+    if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
+        words.append("--no-index")
+    return words, result
+
+
+def run_uv(command: List[str]) -> None:
+    words, env = for_uv(command, os.environ)
+    os.execve(words[0], words, env)
