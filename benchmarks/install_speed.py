@@ -31,9 +31,8 @@ def one_round():
             [python, "-c", "import jax; jax.jit(lambda x: x + 1)(1.0).block_until_ready()"],
         ]
         theirs, _ = timed(by_hand, folder)
-    print(
-        f"jax {version}: jaxbuild {ours:.1f} s, by hand {theirs:.1f} s, load {os.getloadavg()[0]:.1f}"
-    )
+    load = os.getloadavg()[0]
+    print(f"jax {version}: jaxbuild {ours:.1f} s, by hand {theirs:.1f} s, load {load:.1f}")
     return ours, theirs
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from jaxbuild.build import Build
-from jaxbuild.compat import advice, offers, rules
+from jaxbuild.compat import advice, rules, spelling
 from jaxbuild.compat.model import Offer, Situation, Verdict
 from jaxbuild.container import images
 from jaxbuild.container.images import Base
@@ -66,7 +66,8 @@ def _starts(version: str, numbers: str) -> bool:
 def _bases(request: Request, route: str) -> list[Base]:
     bases = images.plain()
     if route == "site-wheels" and request.base_image and request.cuda and request.cudnn:
-        bases = [replace(base, cuda=request.cuda, cudnn=request.cudnn) for base in bases]
+        cuda, cudnn = spelling.latest_cuda(request.cuda), spelling.latest_cudnn(request.cudnn)
+        bases = [replace(base, cuda=cuda, cudnn=cudnn) for base in bases]
     elif route == "site-wheels":
         bases = images.with_cuda()
         bases = [
@@ -104,9 +105,8 @@ def _candidates(host: Situation, request: Request) -> Iterator[Selection]:
 def _best(host: Situation, request: Request) -> Selection | None:
     fitting = [each for each in _candidates(host, request) if each.verdict.fits]
     if not fitting and not request.python:
-        # No system's own Python suits; conda-forge has the others.
-        known = [o for o in offers.ready_made() if request.jax in ("", o.version)]
-        abis = {abi for offer in known[:1] for abi in offer.glibc["x86_64"] if abi[-1] != "t"}
+        # The system's own Python does not suit, so one comes from conda-forge.
+        abis = {abi for system in images.systems() for abi in system.pythons}
         others = (_best(host, replace(request, python=a)) for a in sorted(abis, key=Version)[::-1])
         return next(filter(None, others), None)
 
@@ -174,7 +174,7 @@ def for_build(host: Situation, request: Request, build: Build) -> Selection:
         if problems:
             raise JaxbuildError(f"The build {build.id} cannot run on that host.", problems)
         if made["cuda_from"] == "bundled":
-            requirements += release.cuda[major(cuda["version"])].packages
+            requirements += cuda_rules.nvidia_packages(release, cuda_rules.Cuda(**cuda))
         else:
             route = "site-wheels"
     glibc = made.get("glibc") or HERMETIC_GLIBC

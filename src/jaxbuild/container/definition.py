@@ -94,8 +94,9 @@ class Definition:
         options = ["--yes", "--root-prefix=/opt/micromamba", f"--prefix={_ENV}"]
         channel = ["--override-channels", "--channel=conda-forge"]
         # No GPU is seen while an image is built.
-        cuda = [f"CONDA_OVERRIDE_CUDA={verdict.offer.toolkit}"] * bool(verdict.offer.cuda)
-        micromamba = ["env", *cuda, "micromamba"] if cuda else ["micromamba"]
+        micromamba = ["micromamba"]
+        if verdict.offer.cuda and (self.environment or verdict.offer.route == "conda"):
+            micromamba = ["env", f"CONDA_OVERRIDE_CUDA={verdict.offer.toolkit}", *micromamba]
         commands = [[*micromamba, "create", *options, f"--file={_COPIED}/environment.yaml"]]
         commands = commands if self.environment else []
         # After the user's file, so that this Python is what stays.

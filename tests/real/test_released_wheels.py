@@ -1,0 +1,44 @@
+"""install, from the package index, as a user of the cluster."""
+
+import json
+from pathlib import Path
+
+from support.standin import standin
+
+
+def test_an_install_is_a_build_like_any_other(cluster, user):
+    command = ["install", "--recipe", "site", "--cpu", "--jax", "0.10.2"]
+    planned, home_before = user.json(*command, "--dry-run"), user.home_bytes()
+    (build,) = user.json(*command)["builds"]
+    record = Path(build["record"])
+    assert (build["state"], build["kind"], build["jobs"]) == ("done", "install", [])
+    assert json.loads((record / "plan.json").read_text())["steps"] == planned["steps"]
+    assert "jaxlib==0.10.2\n" in (record / "versions.txt").read_text()
+    assert user.home_bytes() - home_before < 10_000
+    assert "already done" in user.jaxbuild(*command).stderr
+
+    found = user.shell('eval "$(jaxbuild profile)"; command -v python pip').stdout
+    assert found.split() == [build["python"], f"{record}/env/bin/pip"]
+
+    with standin(cluster.folder(), cluster.parts / "released", "0.10.2") as jax:
+        words = ["--set", f"source.url=file://{jax.tree}", "--", "tests/util_test.py"]
+        assert user.json("submit-tests", *words)["verdict"] == "passed"
+
+    packages = next(record.glob("env/lib/*/site-packages"))
+    (packages / "jax/version.py").unlink()
+    (packages / "added_by_the_user.py").touch()
+    assert user.json(*command)["builds"][0]["state"] == "done"
+    assert (packages / "added_by_the_user.py").exists()
+
+    user.jaxbuild("clean", "--env", "--downloads")
+    assert not record.exists()
+    assert not list(record.parents[3].glob("scratch/*/*/cache/uv"))
+
+
+def test_a_gpu_job_that_sees_no_gpu_is_not_success(cluster, user):
+    command = ["install", "--recipe", "site", "--route", "site-wheels", "--jax", "0.10.2"]
+    answer = user.jaxbuild(*command, status=1, PIP_FIND_LINKS=cluster.parts / "released")
+    assert "installed, not verified on a GPU" in answer.stdout
+    build = user.latest()
+    assert (build["state"], len(build["jobs"])) == ("unverified", 1)
+    assert build["findings"]

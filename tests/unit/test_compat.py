@@ -1,0 +1,190 @@
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from support import plans
+
+from jaxbuild.compat import offers, spelling
+from jaxbuild.errors import BadInput
+from jaxbuild.release import published, table
+
+NEWEST = published.versions()[-1]
+
+
+@pytest.fixture
+def compat(jaxbuild, tmp_path):
+    """For a machine with nothing but what the options say."""
+    (tmp_path / "bare.toml").write_text("format = 1\n")
+    usual = ["--recipe", tmp_path / "bare.toml", "--python=3.12", "--glibc=2.28", "--arch=x86_64"]
+
+    def run(options, status=0):
+        outcome = jaxbuild("compat", *usual, *options.split(), "--json")
+        assert outcome.status == status, outcome.err
+        return outcome.json
+
+    return run
+
+
+def short(choice):
+    return choice["jax"], choice["route"], choice["cuda"]
+
+
+def best(answer, route):
+    return next(choice for choice in answer["choices"] if choice["route"] == route)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--gpu a100 --driver 535 --python 3.11", ("0.10.2", "wheels", "12")),
+        ("--gpu h100 --driver 580 --python 3.11", ("0.10.2", "wheels", "13")),
+        ("--gpu h100 --python 3.11", ("0.10.2", "wheels", "12")),
+        ("--gpu v100 --driver 580 --python 3.11", ("0.10.2", "wheels", "12")),
+        ("--gpu 11.0 --python 3.11", ("0.10.2", "wheels", "13")),
+        ("--gpu a100 --driver 535 --glibc 2.17", ("0.5.3", "wheels", "12")),
+        ("--gpu a100 --driver 535 --python 3.9", ("0.4.30", "wheels", "12")),
+        ("--gpu a100 --driver 470", ("0.4.25", "wheels", "11")),
+        ("--gpu k80 --driver 470 --python 3.9", ("0.4.7", "wheels", "11")),
+        ("--gpu b200 --driver 570 --glibc 2.17", ("0.10.2", "conda", "12")),
+        ("--cpu --glibc 2.17", ("0.7.0", "wheels", None)),
+        ("--cpu", (NEWEST, "wheels", None)),
+    ],
+)
+def test_the_first_choice(compat, options, expected):
+    assert short(compat(options)["choices"][0]) == expected
+
+
+def test_choices_rank_by_route_then_release_then_cuda(compat):
+    answer = compat("--gpu a100 --driver 580 --cuda 12.9 --cudnn 9.10.2")
+    routes, versions = ["wheels", "site-wheels", "conda", "source"], published.versions()
+    ranks = [
+        (routes.index(c["route"]), -versions.index(c["jax"]), -int(c["cuda"]))
+        for c in answer["choices"]
+    ]
+    assert ranks == sorted(set(ranks))
+    assert {rank[0] for rank in ranks} == {0, 1, 2, 3}
+    assert all(choice["because"] for choice in answer["choices"])
+
+
+def test_an_old_site_gets_the_old_extra_with_its_page_and_caps(compat):
+    choice = best(
+        compat("--gpu v100 --driver 470 --cuda 11.4 --cudnn 8.2 --python 3.9"), "site-wheels"
+    )
+    assert choice["requirements"][:2] == ["jax[cuda11_cudnn82]==0.4.7", "numpy<1.25"]
+    assert choice["find_links"].endswith("jax_cuda_releases.html")
+
+
+@pytest.mark.parametrize(
+    ("options", "cap"),
+    [
+        ("--gpu v100", "nvidia-cudnn-cu12<9.11"),
+        ("--gpu a100 --jax 0.4.23", "nvidia-cudnn-cu12<9"),
+        ("--gpu a100 --jax 0.4.18", "scipy<1.12"),
+    ],
+)
+def test_what_would_be_too_new_is_capped(compat, options, cap):
+    assert cap in compat(options)["choices"][0]["requirements"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause", "change", "nearest"),
+    [
+        ("--jax 0.10.2 --gpu a100 --driver 470", "driver-too-old", "525.60.13", "0.4.25"),
+        ("--jax 0.11.0 --cpu --python 3.11", "no-matching-wheel", "--python 3.12", "0.10.2"),
+        ("--jax 0.8.0 --gpu a100 --glibc 2.17", "glibc-too-old", "glibc 2.27", "0.7.2"),
+    ],
+)
+def test_a_refusal_names_the_smallest_change(compat, options, cause, change, nearest):
+    answer = compat(options, status=1)
+    first, last = answer["findings"]
+    assert answer["choices"] == []
+    assert all(entry["because"] and entry["fix"] for entry in answer["rejected"])
+    assert (first["cause"], first["severity"]) == (cause, "error")
+    assert change in first["fix"]
+    assert last["fix"] == f"Pass --jax {nearest}."
+
+
+def test_a_cpu_without_wheels_builds_on_the_sites_cuda(compat):
+    answer = compat("--arch ppc64le --gpu v100 --cuda 11.8 --cudnn 8.9")
+    assert short(answer["choices"][0]) == ("0.4.25", "source", "11")
+
+
+@pytest.mark.parametrize("recipe", ["juwels", "juwels-booster", "juwels-2020"])
+def test_the_source_route_agrees_with_from_source(jaxbuild, recipe):
+    choices = jaxbuild("compat", "--recipe", recipe, "--json").json["choices"]
+    listed = {choice["jax"] for choice in choices if choice["route"] == "source"}
+    assert plans.plan(recipe).build.version in listed
+    for release in table.releases()[::4]:
+        planned = plans.plan(recipe, version=release.version)
+        causes = {*planned.findings(), *planned.findings("warning")} - {"disk-full"}
+        causes = {
+            c for c in causes if not c.startswith(("compiler-", "clang-", "bazel-", "build-"))
+        }
+        assert (release.version in listed) == (not causes), (release.version, causes)
+
+
+def test_from_source_says_when_released_wheels_would_do(jaxbuild):
+    def fixes(*more):
+        plan = jaxbuild("from-source", "--recipe=juwels", "--dry-run", "--json", *more).json
+        return " ".join(finding["fix"] for finding in plan["findings"])
+
+    assert "`jaxbuild install --jax 0.5.3`" in fixes()
+    assert "jaxbuild install" not in fixes("--ref", "my-branch")
+
+
+def test_a_release_later_than_the_table_has_its_wheels_floors():
+    assert table.releases()[-1].cuda[12].cudnn_minimum == "9.8"
+    assert published.release("0.12.1").cuda[12].cudnn_minimum == "9.10.2"
+
+
+@pytest.mark.parametrize(
+    ("read", "expected", "typed"),
+    [
+        (spelling.capability, "8.0", ["a100", "sm_80", "80", "8.0", "NVIDIA A100-SXM4-40GB"]),
+        (spelling.capability, "8.6", ["A10", "NVIDIA RTX A6000", "a6000", "rtx3090", "3080 Ti"]),
+        (spelling.capability, "8.9", ["NVIDIA RTX 6000 Ada Generation", "L40S", "4090"]),
+        (spelling.capability, "7.5", ["Quadro RTX 6000", "Tesla T4", "GeForce RTX 2080Ti"]),
+        (spelling.capability, "9.0", ["NVIDIA GH200 480GB", "sm_90a", "NVIDIA H100 80GB HBM3"]),
+        (spelling.capability, "10.0", ["sm_100", "B200"]),
+        (spelling.cuda, "12", ["12", "cuda12", "CUDA 12", "cu12", "12.x"]),
+        (spelling.cuda, "11.8", ["11.8", "cu118", "CUDA/11.8"]),
+        (spelling.cudnn, "8.2", ["8.2", "cudnn82"]),
+        (spelling.python, "3.10", ["3.10", "3.10.4", "python3.10", "cp310"]),
+        (spelling.python, "3.13t", ["3.13t", "cp313t"]),
+        (spelling.driver, "535", ["535", "R535"]),
+        (spelling.jax, "0.4.30", ["v0.4.30", "jax==0.4.30", "jax 0.4.30"]),
+        (spelling.arch, "aarch64", ["ARM64", "linux/arm64"]),
+    ],
+)
+def test_spellings(read, expected, typed):
+    assert {word: read(word) for word in typed} == dict.fromkeys(typed, expected)
+
+
+def test_an_unknown_gpu_gets_the_nearest_names():
+    with pytest.raises(BadInput, match=r"nearest names are .*A100 \(8.0\).*--gpu 8.0"):
+        spelling.capability("NVIDIA A1000x")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--driver 12.2",
+        "--python 2.7",
+        "--cuda 99",
+        "--arch sparc",
+        "--cpu --gpu a100",
+        "--jax 0.11.7",
+    ],
+)
+def test_nonsense_is_wrong_usage(compat, options):
+    assert compat(options, status=2)["error"]
+
+
+def test_every_requirement_for_pip_is_well_formed():
+    lines = {r for o in offers.ready_made() if o.route != "conda" for r in o.requirements}
+    assert {str(Requirement(line)) for line in lines} == lines
+
+
+def test_the_docs_hold_the_current_matrix(jaxbuild):
+    page = Path(__file__).parents[2] / "docs/matrix.md"
+    assert page.read_text() == jaxbuild("compat", "--table").out
