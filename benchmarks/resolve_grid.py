@@ -53,7 +53,7 @@ def check(machine, choice):
 def main():
     grid = list(itertools.product(PYTHONS, GLIBCS, ARCHES, DEVICES))
     choices = {machine: choice for machine in grid if (choice := first_choice(*machine))}
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(10) as pool:  # they mostly wait for the index
         results = list(pool.map(check, choices, choices.values()))
     print(f"{len(grid)} machines, {len(choices)} with wheels, {sum(results)} as predicted")
     sys.exit(not all(results))

@@ -79,7 +79,13 @@ def same_cpu(recipe: Recipe, machine: Machine) -> Iterator[Finding]:
 
 
 def storage(
-    target: Target, site: Site, folders: Mapping[str, Folder], home: str, room: str = ""
+    target: Target,
+    site: Site,
+    folders: Mapping[str, Folder],
+    home: str,
+    *,
+    is_fresh: bool,
+    room: str = "",
 ) -> Iterator[Finding]:
     """`folders` describes the places in `Site.places`."""
     kind = "rehearsal" if target.is_rehearsal else "cpu" if target.backend == "cpu" else "gpu"
@@ -92,12 +98,12 @@ def storage(
         elif not folder.writable:
             evidence = f"{path} cannot be made: you cannot write to {folder.existing}."
             yield error("storage-unusable", evidence, fix)
-        else:
+        elif is_fresh:  # a build that has begun already holds much of its room
             yield from _room(path, folder, _ROOM[room or kind][key], fix)
         if home and f"{path}/".startswith(f"{home.rstrip('/')}/"):
             evidence = f"{path} is in your home, whose quota cannot be seen from here."
             yield warning("disk-full", evidence, fix)
-    if not target.is_rehearsal and site.storage.startswith("/var/tmp/jaxbuild-"):
+    if not target.is_rehearsal and site.storage.startswith(f"/var/tmp/jaxbuild-{site.user}/"):
         evidence = f"The environment goes to {site.storage}, which some systems clear monthly."
         yield note("storage-unusable", evidence, "Pass --root DIR to keep it elsewhere.")
     for key, path in (("wheel store", site.store), ("Bazel cache", site.disk_cache)):

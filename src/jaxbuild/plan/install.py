@@ -140,12 +140,15 @@ def plan(
         f"{paths.hook}/usercustomize.py": File("usercustomize.py.j2", {"build": build}),
     }
     brings_cuda = on_gpu and wanted.choice.offer.route != "site-wheels"
+    home = machine.env.get("HOME", "")
     room = "install-with-cuda" if brings_cuda else "install"
     findings = [
         *checks.modules(machine, build.modules.load),
         *earlier,
         *checks.same_cpu(recipe, machine),
-        *checks.storage(wanted.target, site, facts.folders, machine.env.get("HOME", ""), room),
+        *checks.storage(
+            wanted.target, site, facts.folders, home, is_fresh=not facts.was_installed, room=room
+        ),
         *jobs.problems(requests, facts.cluster),
     ]
     settings = _settings(wanted, build)
@@ -199,7 +202,10 @@ def _installer_env(wanted: Wanted, build: Build) -> dict[str, str]:
     if wanted.python_from_conda:
         cache = f"{build.cache}/conda"
         values |= {"CONDA_PKGS_DIRS": f"{cache}/pkgs", "MAMBA_ROOT_PREFIX": cache}
-        values |= {"XDG_CACHE_HOME": cache, "CONDA_REGISTER_ENVS": "false"}
+        values |= {
+            "XDG_CACHE_HOME": cache,
+        }
+        values |= dict.fromkeys(("CONDA_REGISTER_ENVS", "MAMBA_REGISTER_ENVS"), "false")
     if wanted.choice.offer.route == "conda" and wanted.choice.offer.cuda:
         # The solver looks for a driver, and a login node has none.
         values["CONDA_OVERRIDE_CUDA"] = wanted.choice.offer.toolkit
