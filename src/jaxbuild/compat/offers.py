@@ -19,6 +19,7 @@ def routes() -> dict[str, Any]:
     return resources.data("routes")
 
 
+@cache
 def within(version: str, releases: str) -> bool:
     return version in SpecifierSet(releases)
 

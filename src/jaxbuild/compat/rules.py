@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from packaging.version import Version
-
 from jaxbuild.compat import offers
 from jaxbuild.compat.model import Offer, Situation, Verdict
 from jaxbuild.findings import Finding, error
@@ -109,7 +107,7 @@ def _platform_problems(situation: Situation, offer: Offer) -> Iterator[Finding]:
 
 
 def _minor(abi: str) -> int:
-    return Version(abi.removesuffix("t")).minor
+    return int(abi.removesuffix("t").partition(".")[2])
 
 
 def _gpu_problems(situation: Situation, offer: Offer) -> list[Finding]:

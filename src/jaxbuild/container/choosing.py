@@ -103,8 +103,10 @@ def _candidates(host: Situation, request: Request) -> Iterator[Selection]:
 
 
 def _best(host: Situation, request: Request) -> Selection | None:
-    fitting = [each for each in _candidates(host, request) if each.verdict.fits]
-    if not fitting and not request.python:
+    candidates = list(_candidates(host, request))
+    fitting = [each for each in candidates if each.verdict.fits]
+    causes = ([f.cause for f in each.verdict.obstacles] for each in candidates)
+    if not fitting and not request.python and ["no-matching-wheel"] in causes:
         # The system's own Python does not suit, so one comes from conda-forge.
         abis = {abi for system in images.systems() for abi in system.pythons}
         others = (_best(host, replace(request, python=a)) for a in sorted(abis, key=Version)[::-1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from packaging.version import Version
@@ -81,15 +82,18 @@ class Toolkit:
     clang: int | None = None
 
 
+@cache
 def series(version: str) -> str:
     """The first two numbers: 12.6 of 12.6.20."""
     parsed = Version(version)
     return f"{parsed.major}.{parsed.minor}"
 
 
+@cache
 def major(version: str) -> int:
     return Version(version).major
 
 
+@cache
 def older(version: str, than: str) -> bool:
     return Version(version) < Version(than)

@@ -89,6 +89,7 @@ def toolkits() -> tuple[Toolkit, ...]:
     return tuple(Toolkit(**values) for values in _accumulate(_cuda_data()["toolkit"]))
 
 
+@cache
 def toolkit(version: str) -> Toolkit:
     known = [t for t in toolkits() if not older(series(version), t.version)]
     return known[-1] if known else toolkits()[0]
