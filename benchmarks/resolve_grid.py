@@ -32,7 +32,7 @@ def first_choice(python, glibc, arch, device):
 def resolve(requirements, python, glibc, arch):
     platform = f"--python-platform={arch}-manylinux_{glibc.replace('.', '_')}"
     options = [f"--python-version={python}", platform, "--only-binary=:all:", "--quiet"]
-    command = [find_uv_bin(), "pip", "compile", *options, "-"]
+    command = [find_uv_bin(), "pip", "compile", f"--python={sys.executable}", *options, "-"]
     answer = subprocess.run(command, input="\n".join(requirements), text=True, capture_output=True)
     return dict(re.findall(r"(?m)^([\w-]+)==(\S+)", answer.stdout))
 
@@ -53,7 +53,7 @@ def check(machine, choice):
 def main():
     grid = list(itertools.product(PYTHONS, GLIBCS, ARCHES, DEVICES))
     choices = {machine: choice for machine in grid if (choice := first_choice(*machine))}
-    with ThreadPoolExecutor(10) as pool:  # they mostly wait for the index
+    with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(check, choices, choices.values()))
     print(f"{len(grid)} machines, {len(choices)} with wheels, {sum(results)} as predicted")
     sys.exit(not all(results))

@@ -5,23 +5,12 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from jaxbuild import resources
 from jaxbuild.compat.model import Offer, Route
 from jaxbuild.release import published, table
 from jaxbuild.release.model import CudaSupport, Release, major, series
-
-
-@cache
-def routes() -> dict[str, Any]:
-    return resources.data("routes")
-
-
-@cache
-def within(version: str, releases: str) -> bool:
-    return version in SpecifierSet(releases)
+from jaxbuild.release.published import routes, within
 
 
 def oldest_capability(version: str) -> str:
@@ -42,10 +31,7 @@ def _nvidia_caps(version: str, support: CudaSupport) -> list[str]:
     cuda = major(support.minimum)
     # Old extras set no upper limit, and would now bring a cuDNN that they cannot load.
     caps = [] if support.packages else [f"nvidia-cudnn-cu{cuda}<{support.cudnn_below}"]
-    for rule in routes()["nvidia_caps"]:
-        if rule["cuda"] == cuda and within(version, rule["releases"]):
-            caps += rule["caps"]
-    return caps
+    return [*caps, *published.nvidia_caps(version, cuda)]
 
 
 def _for_gpu(offer: Offer, support: CudaSupport) -> Offer:

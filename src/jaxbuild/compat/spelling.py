@@ -7,7 +7,6 @@ from functools import cache
 from packaging.version import Version
 
 from jaxbuild import resources
-from jaxbuild.compat import offers
 from jaxbuild.errors import BadInput
 from jaxbuild.release import published, table
 from jaxbuild.release.model import major, older
@@ -74,7 +73,7 @@ def latest_cuda(version: str) -> str:
 
 
 def latest_cudnn(version: str) -> str:
-    known = [*offers.routes()["last_cudnn"].values(), *table.releases()[-1].cudnn_downloads]
+    known = [*published.routes()["last_cudnn"].values(), *table.releases()[-1].cudnn_downloads]
     return max((v for v in known if str(major(v)) == version), key=Version, default=version)
 
 

@@ -84,6 +84,7 @@ def nvidia_packages(release: Release, cuda: Cuda) -> list[str]:
     """What a bundled build runs on. Left to itself, pip would take a cuDNN too new for a V100."""
     limit = table.cudnn_limit(cuda.capabilities)
     capped = [f"nvidia-cudnn-cu{cuda.major}<{limit}"] if limit else []
+    capped += published.nvidia_caps(release.version, cuda.major)
     return [*release.cuda[cuda.major].packages, *capped]
 
 

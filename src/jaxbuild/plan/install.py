@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from jaxbuild.build import Build, Paths
-from jaxbuild.compat import offers
 from jaxbuild.compat.model import Situation, Verdict
 from jaxbuild.facts.model import Cluster, Folder, Python
 from jaxbuild.findings import Finding, worst_first
@@ -49,11 +48,11 @@ class Facts:
 
 
 def only_binary() -> list[str]:
-    return [f"--only-binary={project}" for project in offers.routes()["binary_only"]]
+    return [f"--only-binary={project}" for project in published.routes()["binary_only"]]
 
 
 def library_folders(cuda: int, site_packages: str) -> list[str]:
-    names = offers.routes()["library_folders"][str(cuda)]
+    names = published.routes()["library_folders"][str(cuda)]
     return [f"{site_packages}/nvidia/{name}/lib" for name in names]
 
 
@@ -116,7 +115,7 @@ def describe(wanted: Wanted, recipe_name: str, site: Site) -> Build:
         key=build_id,
         provenance={
             **made_of,
-            "python_version": python.version,
+            "python_version": python.abi if wanted.python_from_conda else python.version,
             "built_on": machine.hostname,
             "versions_file": paths.conda_versions if offer.route == "conda" else paths.versions,
         },
@@ -242,13 +241,13 @@ def _from_index(wanted: Wanted, paths: Paths, repair: bool) -> list[Command]:
 def _settings(wanted: Wanted, build: Build) -> dict[str, str]:
     offer, python = wanted.choice.offer, wanted.situation.python
     installer = wanted.situation.machine.conda if offer.route == "conda" else wanted.uv or "pip"
-    origin = "conda-forge" if wanted.python_from_conda else python.path
+    from_conda = f"{python.abi} (conda-forge)"
     settings = {
         "build": build.id,
         "recipe": build.recipe_name,
         "jax": f"{offer.version} for {offer.flavour}, by the route {offer.route}",
         "requirements": " ".join(wanted.choice.requirements),
-        "python": f"{python.version} ({origin})",
+        "python": from_conda if wanted.python_from_conda else f"{python.version} ({python.path})",
         "installer": installer,
         "modules": " ".join(build.modules.load),
         "account": build.account if offer.cuda else "",

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from jaxbuild import resources
@@ -17,6 +18,22 @@ from jaxbuild.release.model import CudaSupport, Release, older, series
 def on_index() -> dict[str, dict[str, Any]]:
     """The entries of data/wheels.toml by version, oldest first."""
     return {entry["version"]: entry for entry in resources.data("wheels")["release"]}
+
+
+@cache
+def routes() -> dict[str, Any]:
+    return resources.data("routes")
+
+
+@cache
+def within(version: str, releases: str) -> bool:
+    return version in SpecifierSet(releases)
+
+
+def nvidia_caps(version: str, cuda: int) -> list[str]:
+    """Against those of NVIDIA's later wheels that the release is known to break on."""
+    rules = [rule for rule in routes()["nvidia_caps"] if rule["cuda"] == cuda]
+    return [cap for rule in rules if within(version, rule["releases"]) for cap in rule["caps"]]
 
 
 @cache
