@@ -203,8 +203,8 @@ def _installer_env(wanted: Wanted, build: Build) -> dict[str, str]:
         values |= {"CONDA_PKGS_DIRS": f"{cache}/pkgs", "MAMBA_ROOT_PREFIX": cache}
         values |= {
             "XDG_CACHE_HOME": cache,
+            "CONDA_REGISTER_ENVS": "false",
         }
-        values |= dict.fromkeys(("CONDA_REGISTER_ENVS", "MAMBA_REGISTER_ENVS"), "false")
     if wanted.choice.offer.route == "conda" and wanted.choice.offer.cuda:
         # The solver looks for a driver, and a login node has none.
         values["CONDA_OVERRIDE_CUDA"] = wanted.choice.offer.toolkit
