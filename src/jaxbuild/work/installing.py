@@ -84,10 +84,10 @@ def _choose(situation: Situation, request: Request, dry_run: bool) -> tuple[Verd
             if request.route in ("", verdict.offer.route) and cuda in (None, verdict.offer.cuda)
         ]
 
-    verdicts = allowed(rules.judge_all(situation, version))
+    verdicts = allowed(rules.judge_ready_made(situation, version))
     has_conda = situation.machine.conda or request.route == "conda"
     fitting = [v for v in verdicts if v.fits and (has_conda or v.offer.route != "conda")]
-    if fitting and fitting[0].offer.route != "source":
+    if fitting:
         best = fitting[0]
         findings = [] if version else advice.why_not_newer(best, verdicts)
         if situation.backend == "cpu" and not given.cpu and situation.recipe.gpu.backend == "auto":
@@ -98,7 +98,8 @@ def _choose(situation: Situation, request: Request, dry_run: bool) -> tuple[Verd
             findings.append(note("release-chosen", evidence, "Give it with --driver."))
         return best, findings
 
-    ready_made = [verdict for verdict in verdicts if verdict.offer.route != "source"]
+    ready_made, verdicts = verdicts, allowed(rules.judge_all(situation, version))
+    fitting = [verdict for verdict in verdicts if verdict.fits and verdict.offer.route == "source"]
     others = allowed(rules.judge_ready_made(situation))
     why = advice.ruled_out(version, ready_made or verdicts, others)
     if any(verdict.fits for verdict in ready_made):
