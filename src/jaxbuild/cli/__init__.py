@@ -11,6 +11,8 @@ from jaxbuild.cli import (
     builds,
     compat,
     container,
+    doctor,
+    explain,
     from_source,
     install,
     profile,
@@ -83,6 +85,8 @@ for _command in (
     builds.cancel,
     builds.clean,
     builds.verify,
+    doctor.doctor,
+    explain.explain,
 ):
     main.add_command(debug_option(_command))
 main.add_command(recipes.recipes)
