@@ -172,10 +172,13 @@ def _fetching(build: Build, recipe: Recipe, folder: str) -> list[Command]:
     paths, release = build.paths, table.find(build.version)
     tag = release.tag if release else tag_of(build.version)
     origin = expand.symbolic(recipe.source.url) or table.UPSTREAM
+    jax_wheel = [paths.python, "-m", "pip", "wheel", "--no-deps"]
     remove = tool(build.base_python, folder, "remove", path=paths.source)
     return [
         remove,
         ["mkdir", "-p", paths.tree, paths.wheels],
+        # save-tests compares the tree with this, to find the helpers that the wheel leaves out.
+        [*jax_wheel, f"--wheel-dir={paths.wheels}", f"jax=={build.version}"],
         ["git", "clone", "--quiet", "--depth=1", f"--branch={tag}", "--", origin, paths.source],
         tool(
             build.base_python, folder, "save-tests", tree=paths.source, archive=paths.tests_archive
