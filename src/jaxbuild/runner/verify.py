@@ -36,10 +36,22 @@ def device(backend: str) -> Dict[str, Any]:
         reason = str(problem) or "it found no device or no plugin for it"
         raise Failure(f"JAX could not start its {backend} backend: {reason}") from None
     if (devices[0].platform == "cpu") != (backend == "cpu"):
-        raise Failure(f"JAX runs on the {devices[0].platform}, not on a {backend} device")
+        why = _why_no_driver() if backend == "cuda" else ""
+        raise Failure(f"JAX runs on the {devices[0].platform}, not on a {backend} device{why}")
     kind = getattr(devices[0], "device_kind", devices[0].platform)
     seen = {"backend": backend, "device": kind, "devices": len(devices)}
     return {**seen, "device_bytes": _smallest_gpu()} if backend == "cuda" else seen
+
+
+def _why_no_driver() -> str:
+    """JAX's own message for this is an error number."""
+    import ctypes
+
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return ": this machine has no NVIDIA driver"
+    return ""
 
 
 def _smallest_gpu() -> int:
