@@ -4,10 +4,20 @@ import os
 import re
 import subprocess
 import sys
-from typing import Any, Dict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Dict, Iterator
 
 from . import files
 from .files import Failure
+
+_COMPILE_AHEAD = """
+import compileall, importlib.util
+(jax,) = importlib.util.find_spec("jax").submodule_search_locations
+for part in ("lax", "numpy"):
+    compileall.compile_dir(f"{jax}/_src/{part}", quiet=2)
+import scipy.linalg
+"""
 
 
 def _require_from(module: Any, env: str) -> None:
@@ -69,27 +79,46 @@ def _compute() -> None:
     import jax.numpy as jnp
     import numpy as np
 
-    a = np.asarray(jax.jit(lambda key: jax.random.normal(key, (16, 16)))(jax.random.PRNGKey(0)))
-    if not 0.5 < a.std() < 1.5:
-        raise Failure("JAX computed a wrong result for random numbers")
+    a = np.random.RandomState(0).standard_normal((16, 16)).astype("float32")
     b = a + 16 * np.eye(16, dtype=a.dtype)
     window = a[:3, :3]
     convolve = jax.jit(lambda x, w: jax.lax.conv(x[None, None], w[None, None], (1, 1), "VALID"))
     convolved = sum(window[i, j] * a[i : i + 14, j : j + 14] for i in range(3) for j in range(3))
-    results = {
-        "a matrix product": (jax.jit(jnp.dot)(a, a), a.dot(a)),
-        "a convolution": (convolve(a, window)[0, 0], convolved),
-        "a solve": (jax.jit(jnp.linalg.solve)(b, a), np.linalg.solve(b, a)),
-    }
+    draw = jax.jit(lambda seed: jax.random.normal(jax.random.PRNGKey(seed), (16, 16)))
+    # The generator is the slowest to compile, and XLA does that without Python's lock.
+    with ThreadPoolExecutor(1) as pool:
+        drawn = pool.submit(draw, 0)
+        results = {
+            "a matrix product": (jax.jit(jnp.dot)(a, a), a.dot(a)),
+            "a convolution": (np.asarray(convolve(a, window))[0, 0], convolved),
+            "a solve": (jax.jit(jnp.linalg.solve)(b, a), np.linalg.solve(b, a)),
+        }
+    if not 0.5 < np.asarray(drawn.result()).std() < 1.5:
+        raise Failure("JAX computed a wrong result for random numbers")
     for name, (found, expected) in results.items():
         # Loose enough for TF32, which recent GPUs use by default.
         if not np.allclose(np.asarray(found), expected, atol=0.01 * np.abs(expected).max()):
             raise Failure(f"JAX computed a wrong result for {name}")
 
 
+@contextmanager
+def _compiling_ahead() -> Iterator[None]:
+    """uv leaves no bytecode, so another core writes that of the modules which are needed last."""
+    with subprocess.Popen(
+        [sys.executable, "-I", "-c", _COMPILE_AHEAD],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as helper:
+        try:
+            yield
+        finally:
+            helper.kill()
+
+
 def jax_build(env: str, version: str, backend: str, report: str) -> None:
-    seen = {**imports(env, version), **device(backend)}
-    _compute()
+    with _compiling_ahead():
+        seen = {**imports(env, version), **device(backend)}
+        _compute()
     _report(report, seen)
 
 
