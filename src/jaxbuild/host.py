@@ -1,10 +1,12 @@
 """Runs commands and writes files on the machine that builds."""
 
+import getpass
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from jaxbuild.errors import JaxbuildError
 from jaxbuild.runner.files import write_atomically
@@ -12,6 +14,25 @@ from jaxbuild.runner.redaction import redact
 
 NOT_FOUND = 127
 TIMED_OUT = 124
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run a function of `runner/` or of the standard library there. Plain values go in and out."""
+    return function(*args, **kwargs)
+
+
+def environ() -> Mapping[str, str]:
+    return os.environ
+
+
+def user() -> str:
+    return getpass.getuser()
+
+
+def home() -> Path:
+    return Path.home()
 
 
 def run(
@@ -62,6 +83,10 @@ def write(path: Path, text: str) -> None:
         write_atomically(str(path), text.encode(), executable=text.startswith("#!"))
     except OSError as problem:
         raise JaxbuildError(f"Cannot write {path}: {problem.strerror}.") from problem
+
+
+def read(path: Path) -> bytes:
+    return path.read_bytes()
 
 
 def tail(path: Path, size: int, start: int = 0) -> str:

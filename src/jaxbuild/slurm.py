@@ -1,7 +1,5 @@
 """Talks to Slurm, in the output formats that are the same from 20.11 on."""
 
-import getpass
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -40,7 +38,7 @@ def _environment(script: str = "") -> dict[str, str]:
     kept = {f"SBATCH_{o.upper()}" for o in _USER_DEFAULTS if f"#SBATCH --{o}=" not in script}
     return {
         name: value
-        for name, value in os.environ.items()
+        for name, value in host.environ().items()
         if not re.match("SBATCH_|SLURM_|SRUN_|SQUEUE_|SINFO_|SACCT_|SCANCEL_", name)
         or name in (*kept, *_CLIENT_SETTINGS)
     }
@@ -64,7 +62,7 @@ def cluster() -> Cluster:
         cpus = max(int(count.rstrip("+")), partitions[name].cpus if name in partitions else 0)
         allowed = minutes(limit) if limit[:1].isdigit() else None
         partitions[name] = Partition(name, allowed, cpus, marked.endswith("*"))
-    associations = ("show", "associations", f"user={getpass.getuser()}", "format=account")
+    associations = ("show", "associations", f"user={host.user()}", "format=account")
     accounts = _rows("sacctmgr", "--noheader", "--parsable2", *associations) or []
     return Cluster(list(partitions.values()), sorted({row[0] for row in accounts if row[0]}))
 
@@ -87,7 +85,7 @@ def submit(script: Path, after: str = "") -> str:
     if after:
         # Without the second option a job behind a failed one waits for ever.
         argv += [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
-    answer = host.run([*argv, str(script)], env=_environment(script.read_text(encoding="utf-8")))
+    answer = host.run([*argv, str(script)], env=_environment(host.read(script).decode()))
     job = re.search(r"^(\d+)(;\S+)?$", answer.stdout, re.M)
     if answer.returncode or not job:
         refusal = _refusal(script.stem, answer.stderr or answer.stdout)
@@ -104,7 +102,7 @@ def states(job_ids: Iterable[str]) -> dict[str, JobState] | None:
     if not wanted:
         return {}
     # By user, since squeue fails on an id that it no longer knows.
-    listing = ("--all", "--array", "--states=all", f"--user={getpass.getuser()}")
+    listing = ("--all", "--array", "--states=all", f"--user={host.user()}")
     rows = _rows("squeue", "--noheader", *listing, "--format=%i|%T|%j|%r")
     if rows is None:
         return None
