@@ -19,3 +19,11 @@ class BadInput(JaxbuildError):
     """Wrong usage or an invalid recipe."""
 
     exit_status = 2
+
+
+class ConnectionLost(JaxbuildError):
+    def __init__(self, destination: str) -> None:
+        super().__init__(
+            f"Lost the connection to {destination}. What was started there goes on: "
+            "`jaxbuild status` finds it, and the same command takes it up again."
+        )

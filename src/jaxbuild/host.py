@@ -1,38 +1,128 @@
-"""Runs commands and writes files on the machine that builds."""
+"""The machine that builds: this one or, with --host, a login node over SSH.
 
-import getpass
+Nothing else in jaxbuild touches that machine's files, processes or environment.
+"""
+
+import io
 import os
+import re
 import shlex
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
-from jaxbuild.errors import JaxbuildError
-from jaxbuild.runner.files import write_atomically
-from jaxbuild.runner.redaction import redact
+from jaxbuild.errors import ConnectionLost, JaxbuildError
+from jaxbuild.onsite import commands, disk, holding
 
-NOT_FOUND = 127
-TIMED_OUT = 124
+if TYPE_CHECKING:
+    from jaxbuild.remote.cluster import Cluster
+
+NOT_FOUND = commands.NOT_FOUND
+TIMED_OUT = commands.TIMED_OUT
 P = ParamSpec("P")
+S = TypeVar("S")
 T = TypeVar("T")
+
+_ADVICE = re.compile(r"`jaxbuild (?!container|COMMAND)(?![^`]*(?:--host|\$))([a-z][^`]*)`")
+_cluster: "Cluster | None" = None
+_locks: list[Callable[[], None]] = []  # how to take each one that is held
+
+
+@contextmanager
+def over_ssh(destination: str) -> Iterator[None]:
+    from jaxbuild.remote.cluster import Cluster
+
+    global _cluster
+    _cluster = cluster = Cluster(destination)
+    try:
+        yield
+    finally:
+        _cluster = None
+        cluster.close()
+
+
+def destination() -> str:
+    """What --host said; empty for this machine."""
+    return _cluster.destination if _cluster else ""
+
+
+def where() -> str:
+    """For a message about a path that the user may have meant as one of the laptop's."""
+    return f" on {_cluster.destination}" if _cluster else ""
+
+
+def advise(message: str) -> str:
+    """With --host in each command that the message suggests."""
+    if not _cluster:
+        return message
+    option = f"--host {shlex.quote(_cluster.destination)}"
+    return _ADVICE.sub(lambda match: f"`jaxbuild {match[1]} {option}`", message)
 
 
 def call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run a function of `runner/` or of the standard library there. Plain values go in and out."""
+    """Run a function of `onsite/`, `runner/`, a probe or the standard library there.
+
+    Only plain values go in and out, and each call may be a round trip.
+    """
+    if _cluster:
+        return cast(T, _cluster.call(function, args, kwargs))
     return function(*args, **kwargs)
 
 
+def each(function: Callable[[S], T], items: Iterable[S]) -> list[T]:
+    """Like map, for a function that makes calls: their round trips overlap."""
+    if not _cluster:
+        return list(map(function, items))
+    from concurrent.futures import ThreadPoolExecutor
+
+    from jaxbuild.onsite.agent import CALLS_AT_ONCE
+
+    _login()  # connect before the threads would each try to
+    pool = ThreadPoolExecutor(CALLS_AT_ONCE)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def patiently(watch: Callable[[], T]) -> T:
+    """For work that only looks: after a lost connection, connect again and start it anew."""
+    while True:
+        try:
+            return watch()
+        except ConnectionLost:
+            assert _cluster
+            _cluster.reconnect()
+            for take in _locks:
+                take()
+
+
+def _login() -> dict[str, Any]:
+    return _cluster.login if _cluster else commands.login()
+
+
 def environ() -> Mapping[str, str]:
-    return os.environ
+    return cast(Mapping[str, str], _login()["environ"])
 
 
 def user() -> str:
-    return getpass.getuser()
+    return str(_login()["user"])
 
 
 def home() -> Path:
-    return Path.home()
+    return Path(_login()["home"])
+
+
+def hostname() -> str:
+    return str(_login()["hostname"])
+
+
+def python() -> str:
+    """The interpreter that answers the calls."""
+    return str(_login()["python"])
 
 
 def run(
@@ -43,57 +133,70 @@ def run(
     timeout: float = 120,
 ) -> subprocess.CompletedProcess[str]:
     """Run a command to its end. A missing or hanging program is a failed command too."""
+    answer = call(commands.run, list(argv), stdin, None if env is None else dict(env), timeout)
+    return subprocess.CompletedProcess(argv, *answer)
+
+
+@contextmanager
+def lock(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Wait for the lock, calling `on_wait` once if another process has it."""
+
+    def take() -> None:
+        if not call(holding.take, str(path)):
+            on_wait()
+            while not call(holding.take, str(path)):
+                time.sleep(0.5)
+
+    _locks.append(take)
     try:
-        return subprocess.run(
-            argv,
-            input=stdin,
-            env=env,
-            timeout=timeout,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-    except FileNotFoundError:
-        message = f"{argv[0]} was not found on PATH ({os.environ.get('PATH', '')})"
-        return subprocess.CompletedProcess(argv, NOT_FOUND, "", message)
-    except subprocess.TimeoutExpired:
-        message = redact(f"{shlex.join(argv)} gave no answer in {timeout:.0f} s")
-        return subprocess.CompletedProcess(argv, TIMED_OUT, "", message)
+        take()
+        yield
+    finally:
+        _locks.remove(take)
+        with suppress(ConnectionLost):  # the agent lets go as it ends
+            call(holding.release, str(path))
 
 
-def start(argv: Sequence[str], log: Path, env: Mapping[str, str]) -> int:
-    """Start a command in a session of its own, so that it can outlive jaxbuild; return its id."""
-    return os.posix_spawnp(
-        argv[0],
-        list(argv),
-        env,
-        setsid=True,
-        file_actions=[
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            (os.POSIX_SPAWN_OPEN, 1, str(log), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666),
-            (os.POSIX_SPAWN_DUP2, 1, 2),
-        ],
-    )
+def absolute(path: str) -> str:
+    """A path as the user typed it. Over SSH a relative one starts in the home."""
+    return call(disk.absolute, path)
 
 
-def write(path: Path, text: str) -> None:
+def exists(path: Path | str) -> bool:
+    return call(os.path.exists, str(path))
+
+
+def matching(folder: Path | str, pattern: str) -> dict[Path, tuple[float, int]]:
+    """Each path with its time and size, the oldest first."""
+    return {Path(path): facts for path, facts in call(disk.matching, str(folder), pattern).items()}
+
+
+def write(path: Path, content: str | bytes) -> None:
     """Replace a file in one step. Scripts come out executable."""
+    write_all({path: content})
+
+
+def write_all(contents: Mapping[Path, str | bytes]) -> None:
+    encoded = {str(path): c.encode() if isinstance(c, str) else c for path, c in contents.items()}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(str(path), text.encode(), executable=text.startswith("#!"))
+        call(disk.write, encoded)
     except OSError as problem:
-        raise JaxbuildError(f"Cannot write {path}: {problem.strerror}.") from problem
+        raise JaxbuildError(f"Cannot write {problem.filename}: {problem.strerror}.") from problem
 
 
-def read(path: Path) -> bytes:
-    return path.read_bytes()
+def read(path: Path, start: int = 0, size: int = -1) -> bytes:
+    return call(disk.read, str(path), start, size)
+
+
+def reader(path: Path | str) -> io.BufferedReader:
+    if not _cluster:
+        return open(path, "rb")
+    from jaxbuild.remote.file import RemoteFile
+
+    size = call(os.path.getsize, str(path))
+    return io.BufferedReader(RemoteFile(size, lambda start, most: read(Path(path), start, most)))
 
 
 def tail(path: Path, size: int, start: int = 0) -> str:
     """The last `size` bytes, but none before `start`, of a file that may not exist yet."""
-    try:
-        with path.open("rb") as file:
-            file.seek(max(start, file.seek(0, os.SEEK_END) - size))
-            return file.read(size).decode(errors="replace")
-    except FileNotFoundError:
-        return ""
+    return call(disk.tail, str(path), size, start).decode(errors="replace")

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from jaxbuild import host
+
 if TYPE_CHECKING:
     import rich.progress
 
@@ -17,7 +19,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 def say(message: str) -> None:
     with suppress(OSError):  # the terminal may be gone
-        print(message, file=sys.stderr, flush=True)
+        print(host.advise(message), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

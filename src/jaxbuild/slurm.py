@@ -10,6 +10,7 @@ from jaxbuild.diagnosis import explain
 from jaxbuild.errors import JaxbuildError
 from jaxbuild.facts.model import Cluster, Partition
 from jaxbuild.findings import Finding, error
+from jaxbuild.onsite import runs
 from jaxbuild.plan.jobs import minutes
 
 JOB_PREFIX = "jaxbuild-"
@@ -80,17 +81,17 @@ def try_out(name: str, script: str) -> list[Finding]:
     return [_refusal(name, answer.stderr)] if answer.returncode else []
 
 
-def submit(script: Path, after: str = "") -> str:
+def submit(script: Path, after: str = "", *, run: str = "", log: str = "") -> str:
+    """With `run`, the job is noted in that folder, along with where its `log` begins."""
     argv = ["sbatch", "--parsable"]
     if after:
         # Without the second option a job behind a failed one waits for ever.
         argv += [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
-    answer = host.run([*argv, str(script)], env=_environment(host.read(script).decode()))
-    job = re.search(r"^(\d+)(;\S+)?$", answer.stdout, re.M)
-    if answer.returncode or not job:
-        refusal = _refusal(script.stem, answer.stderr or answer.stdout)
-        raise JaxbuildError(f"Could not submit {script}.", [refusal])
-    return job[1]
+    env = _environment(host.read(script).decode())
+    job, said = host.call(runs.submit, run, str(script), log, argv, env)
+    if not job:
+        raise JaxbuildError(f"Could not submit {script}.", [_refusal(script.stem, said)])
+    return job
 
 
 def states(job_ids: Iterable[str]) -> dict[str, JobState] | None:

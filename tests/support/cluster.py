@@ -5,6 +5,7 @@ import os
 import pwd
 import shlex
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -36,6 +37,12 @@ def wait_for(condition, seconds=300):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.2)
     return result
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from support.cluster import wait_for
+from support.cluster import free_port, wait_for
 
 ON_NODE = ["nsenter", "--net=/run/netns/jbt-node"]
 
@@ -45,12 +44,6 @@ class OwnSlurm:
         wait_for(lambda: re.search("idle|mix|alloc", self.run("sinfo", "-h", "-o%t").stdout), 60)
 
 
-def _free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
-
-
 @contextmanager
 def own_slurm(cluster, edit=lambda conf: conf):
     """Like the cluster's, with its slurm.conf passed through `edit`."""
@@ -62,7 +55,7 @@ def own_slurm(cluster, edit=lambda conf: conf):
     (slurm.folder / "gres.conf").write_text((shared / "gres.conf").read_text())
     conf = (shared / "no-accounting.conf").read_text()
     conf = re.sub(rf"{re.escape(str(shared))}/(?!munge)", f"{slurm.folder}/", conf)
-    slurm.conf.write_text(edit(f"{conf}SlurmctldPort={_free_port()}\nSlurmdPort={_free_port()}\n"))
+    slurm.conf.write_text(edit(f"{conf}SlurmctldPort={free_port()}\nSlurmdPort={free_port()}\n"))
     try:
         slurm.start("slurmctld", "-c")
         slurm.start("slurmd", "-N", "node")

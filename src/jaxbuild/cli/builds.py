@@ -11,39 +11,43 @@ from jaxbuild.errors import BadInput, JaxbuildError
 
 @click.command()
 @options.build
+@options.host
 @options.root
 @options.as_json
 def status(reference: str | None, root: str | None, as_json: bool) -> None:
     """Show BUILD, or every build, the latest first, with its latest test run."""
+    from jaxbuild import host
     from jaxbuild.cli import outcomes, output
     from jaxbuild.records import record as records
     from jaxbuild.records import status as statuses
 
     shown = [records.find(reference, root)] if reference else records.known(root)
-    tests = {record: record.test_runs()[: None if reference else 1] for record in shown}
-    queue = statuses.ask_slurm([run for record in shown for run in (record.run, *tests[record])])
-    builds: list[dict[str, Any]] = []
-    for record in shown:
-        now = statuses.inspect(record.run, queue)
-        entry = outcomes.build_json(record, now)
-        entry["tests"] = [outcomes.test_run_json(record, run, queue) for run in tests[record]]
-        if record is shown[0]:
-            causes = statuses.causes(record.run, now)
-            entry["findings"] = output.findings_json(causes)
-        builds.append(entry)
+    latest = host.each(lambda record: record.test_runs()[: None if reference else 1], shown)
+    tests = dict(zip(shown, latest, strict=True))
+    now, queue = statuses.survey([run for record in shown for run in (record.run, *tests[record])])
+
+    def describe(record: records.Record) -> dict[str, Any]:
+        runs = [outcomes.test_run_json(record, run, now[run], queue) for run in tests[record]]
+        return outcomes.build_json(record, now[record.run]) | {"tests": runs}
+
+    builds = host.each(describe, shown)
+    if shown:
+        causes = statuses.causes(shown[0].run, now[shown[0].run])
+        builds[0]["findings"] = output.findings_json(causes)
     if as_json:
         output.print_json({"builds": builds})
     elif builds:
         output.table([("BUILD", "STATE", "")] + [r for b in builds for r in outcomes.rows(b)])
         output.findings(causes, err=False)
     else:
-        click.echo("There is no build yet. Make one with `jaxbuild from-source`.")
+        output.echo("There is no build yet. Make one with `jaxbuild from-source`.")
 
 
 @click.command()
 @options.build
 @click.option("-f", "--follow", is_flag=True, help="Go on printing until the work ends.")
 @click.option("--step", metavar="NAME", help="Only this step, such as compile or test.")
+@options.host
 @options.root
 def logs(reference: str | None, follow: bool, step: str | None, root: str | None) -> None:
     """Print the logs of BUILD and of its latest test run."""
@@ -57,6 +61,7 @@ def logs(reference: str | None, follow: bool, step: str | None, root: str | None
 
 @click.command()
 @options.build
+@options.host
 @options.root
 def cancel(reference: str | None, root: str | None) -> None:
     """Stop BUILD and its test runs. The same from-source command goes on later."""
@@ -79,6 +84,7 @@ def cancel(reference: str | None, root: str | None) -> None:
 @click.option("--env", is_flag=True, help="Also the environment and record: forget the build.")
 @click.option("--downloads", is_flag=True, help="Also your cached downloads, and Bazel itself.")
 @click.option("--force", is_flag=True, help="With --env: even if ~/.bash_profile uses it.")
+@options.host
 @options.root
 @options.dry_run
 @options.as_json
@@ -137,6 +143,7 @@ def clean(
 @options.recipe
 @options.here
 @options.no_wait
+@options.host
 @options.root
 @options.dry_run
 @options.as_json

@@ -1,5 +1,3 @@
-import getpass
-import os
 import sys
 from pathlib import Path
 
@@ -22,6 +20,7 @@ from jaxbuild.errors import BadInput, JaxbuildError
     help="Write Markdown for a support ticket, to FILE or standard output.",
 )
 @options.recipe
+@options.host
 @options.root
 @options.as_json
 def doctor(
@@ -69,10 +68,12 @@ def doctor(
     elif report != "-":
         output.findings(found, err=False)
     if report:
-        text = ticket.markdown(facts, found, [getpass.getuser()], os.environ)
+        text = ticket.markdown(facts, found, [host.user()], host.environ())
         if report == "-":
             click.echo(text, nl=False)
         else:
-            host.write(Path(os.path.abspath(os.path.expanduser(report))), text)
+            path = Path(report).expanduser()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
             progress.say(f"Wrote {report}.")
     sys.exit(1 if has_error(found) else 0)

@@ -1,5 +1,3 @@
-import os
-
 import click
 
 from jaxbuild.cli import options
@@ -32,6 +30,7 @@ from jaxbuild.errors import BadInput
 @click.option("--test", is_flag=True, help="Queue the quick tests behind the build.")
 @options.here
 @options.no_wait
+@options.host
 @options.root
 @options.dry_run
 @options.as_json
@@ -61,6 +60,7 @@ def from_source(
 
     After a failure or Ctrl-C, the same command goes on from the first unfinished step.
     """
+    from jaxbuild import host
     from jaxbuild.cli import outcomes, output
     from jaxbuild.plan.model import Plan
     from jaxbuild.plan.target import Request
@@ -75,7 +75,7 @@ def from_source(
         raise BadInput(f"--ref {ref} is not a branch, tag or commit.")
     layers = options.overrides(settings, project, account, root)
     if bazel:
-        program = os.path.abspath(os.path.expanduser(bazel)) if "/" in bazel else bazel
+        program = host.absolute(bazel) if "/" in bazel else bazel
         layers.append(load.override("bazel.program", expand.literal(program), "--bazel"))
     if cuda_from:
         layers.append(load.override("cuda.origin", cuda_from, "--cuda-from"))

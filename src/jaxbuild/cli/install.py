@@ -24,6 +24,7 @@ from jaxbuild.errors import BadInput
 )
 @options.here
 @options.no_wait
+@options.host
 @options.root
 @options.dry_run
 @options.as_json

@@ -1,6 +1,6 @@
 """Options that mean the same wherever they apply."""
 
-import os
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from jaxbuild.text import require_one_line
 if TYPE_CHECKING:
     from jaxbuild.recipe.load import Layer
 
-DEBUG = "debug"
+DEBUG, HOST = "debug", "host"
 Command = Callable[..., None]
 
 
@@ -27,7 +27,27 @@ def _one_line(_: click.Context, option: click.Parameter, value: Any) -> Any:
 
 
 def _absolute(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
-    return os.path.abspath(os.path.expanduser(_one_line(ctx, option, value))) if value else None
+    if not value or ctx.resilient_parsing:
+        return value or None
+    from jaxbuild.host import absolute
+
+    return absolute(_one_line(ctx, option, value))
+
+
+def _connect(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    """For the rest of the command. The connection itself opens at first use."""
+    if value is None:
+        return
+    ctx.meta[HOST] = destination = value.strip()
+    if ctx.resilient_parsing:
+        return
+    if not re.fullmatch(r"(\w[\w.+@-]*@)?\w[\w.-]*", destination):
+        raise click.BadParameter(
+            "give a Host of ~/.ssh/config, or [USER@]NAME. A port belongs in that file."
+        )
+    from jaxbuild.host import over_ssh
+
+    ctx.find_root().with_resource(over_ssh(destination))
 
 
 def text_option(*names: str, metavar: str, help: str) -> Callable[[Command], Command]:
@@ -42,6 +62,14 @@ dry_run = click.option("--dry-run", is_flag=True, help="Show what would be done;
 here = click.option("--here", is_flag=True, help="Run on this machine, with no scheduler.")
 no_wait = click.option("--no-wait", is_flag=True, help="Return once the work is on its way.")
 build = click.argument("reference", metavar="[BUILD]", required=False)
+host = click.option(
+    "--host",
+    metavar="SSH_HOST",
+    is_eager=True,
+    expose_value=False,
+    callback=_connect,
+    help="Work on that login node, over SSH.",
+)
 root = click.option(
     "--root", metavar="DIR", callback=_absolute, help="Keep builds, scratch and all, under DIR."
 )

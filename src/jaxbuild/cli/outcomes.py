@@ -15,16 +15,12 @@ from jaxbuild.records.record import Record
 from jaxbuild.records.run import Run
 from jaxbuild.records.status import Queue, Status
 from jaxbuild.report import formats
-from jaxbuild.work import launching, testing
+from jaxbuild.work import launching, reporting
 
 
 def _cost(run: Run) -> dict[str, Any]:
     result = run.result("compile")
     return {key: result[key] for key in ("seconds", "jobs", "peak_memory", "disk") if key in result}
-
-
-def _jobs(run: Run) -> list[str]:
-    return [job.slurm_id for job in run.jobs() if job.slurm_id]
 
 
 def build_json(record: Record, status: Status) -> dict[str, Any]:
@@ -43,16 +39,15 @@ def build_json(record: Record, status: Status) -> dict[str, Any]:
         "record": str(record.folder),
         "step": status.step or None,
         "detail": record.problem or detail,
-        "jobs": _jobs(record.run),
+        "jobs": status.seen.slurm_ids,
         "cost": _cost(record.run),
         "provenance": build and build.provenance,
     }
 
 
-def test_run_json(record: Record, run: Run, queue: Queue) -> dict[str, Any]:
-    status = statuses.inspect(run, queue)
-    if not status.is_active and run.stages() and not run.read("summary.json"):
-        testing.write_report(record, run, queue)
+def test_run_json(record: Record, run: Run, status: Status, queue: Queue) -> dict[str, Any]:
+    if not status.is_active and status.seen.stages and not run.read("summary.json"):
+        reporting.write(record, run, queue)
     summary = {} if status.is_active else run.read("summary.json")
     is_open = status.is_active or status.state == "cancelled"
     return {
@@ -60,7 +55,7 @@ def test_run_json(record: Record, run: Run, queue: Queue) -> dict[str, Any]:
         "state": status.state if is_open else summary.get("verdict", "incomplete"),
         "suite": run.read("run.json").get("request", {}).get("suite"),
         "detail": status.detail if status.is_active else formats.tally(summary.get("counts", {})),
-        "jobs": _jobs(run),
+        "jobs": status.seen.slurm_ids,
         "counts": summary.get("counts"),
         "folder": str(run.folder),
     }
@@ -75,7 +70,7 @@ def build_ended(record: Record, status: Status, *, as_json: bool, tests: Run | N
         progress.say(f"jaxbuild: {launching.describe_failure(record.run, status)}")
         output.findings(causes)
     if not as_json:
-        click.echo(_in_words(record, status, state))
+        output.echo(_in_words(record, status, state))
     elif not (tests and succeeded):
         found = output.findings_json(causes)
         output.print_json({"builds": [build_json(record, status)], "findings": found})
@@ -122,22 +117,20 @@ def tests_ended(
     builds = [build_json(record, launching.look(record.run))]
     if status.is_active:
         if as_json:
-            tests = test_run_json(record, run, statuses.ask_slurm([run]))
+            tests = test_run_json(record, run, status, {})
             output.print_json({"tests": tests, "builds": builds})
         else:
-            click.echo(
+            output.echo(
                 f"The tests are {status.state} ({status.detail}). "
                 "Get the result with `jaxbuild submit-tests --report`."
             )
         return
-    report = testing.write_report(record, run, testing.ask_slurm(run))
-    files = {
-        "junit": junit or f"{run.folder}/junit.xml",
-        "html": html or f"{run.folder}/report.html",
-    }
-    for name, copy in (("junit.xml", junit), ("report.html", html)):
+    report = reporting.write(record, run, reporting.ask_slurm(run))
+    files = {}
+    for key, name, copy in (("junit", reporting.JUNIT, junit), ("html", reporting.HTML, html)):
+        files[key] = str(reporting.folder_here(run) / name)
         if copy:
-            shutil.copyfile(run.folder / name, copy)
+            files[key] = shutil.copyfile(files[key], copy)
     causes = statuses.causes(run, status) if report.lost else []
     if report.lost and status.state == "failed":
         progress.say(f"jaxbuild: {launching.describe_failure(run, status)}")

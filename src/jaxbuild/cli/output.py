@@ -9,13 +9,18 @@ from typing import Any
 
 import click
 
-from jaxbuild import scripts, text
+from jaxbuild import host, scripts, text
 from jaxbuild.errors import JaxbuildError
 from jaxbuild.findings import Finding, has_error, worst_first
 from jaxbuild.plan.model import Plan
 from jaxbuild.runner.redaction import redact
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+
+
+def echo(message: str, *, err: bool = False) -> None:
+    """For words that may suggest a command."""
+    click.echo(host.advise(message), err=err)
 
 
 def print_json(values: Mapping[str, Any]) -> None:
@@ -32,12 +37,12 @@ def findings(found: Iterable[Finding], *, err: bool = True) -> None:
         first, *quoted = text.shown(finding.evidence).split("\n")
         click.echo("\n".join([f"{label}: {first} [{finding.cause}]", *quoted]), err=err)
         if finding.fix:
-            click.echo(f"  {text.shown(finding.fix)}", err=err)
+            echo(f"  {text.shown(finding.fix)}", err=err)
 
 
 def failure(problem: JaxbuildError, *, as_json: bool) -> None:
     findings(problem.findings)
-    click.echo(f"jaxbuild: {redact(str(problem))}", err=True)
+    echo(f"jaxbuild: {redact(str(problem))}", err=True)
     if as_json:
         print_json({"error": redact(str(problem)), "findings": findings_json(problem.findings)})
 

@@ -34,6 +34,7 @@ class _WithPytestArguments(click.Command):
 @options.version
 @options.here
 @options.no_wait
+@options.host
 @options.root
 @options.dry_run
 @options.as_json

@@ -7,6 +7,7 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 
+from jaxbuild import host
 from jaxbuild.doctor.facts import Elf
 
 _TAGS = {"DT_RPATH": "rpath", "DT_RUNPATH": "runpath", "DT_NEEDED": "needed"}
@@ -15,7 +16,7 @@ _TAGS = {"DT_RPATH": "rpath", "DT_RUNPATH": "runpath", "DT_NEEDED": "needed"}
 def read(path: str) -> Elf | None:
     """None if the file is not here, or is no library."""
     try:
-        with open(path, "rb") as file:
+        with host.reader(path) as file:
             return _read(ELFFile(file), os.path.dirname(path))
     except (OSError, ELFError):
         return None

@@ -11,22 +11,23 @@ from jaxbuild import host
 from jaxbuild.diagnosis import explain
 from jaxbuild.errors import BadInput, JaxbuildError
 from jaxbuild.facts.model import Checkout
+from jaxbuild.onsite import trees
 from jaxbuild.recipe import expand
 from jaxbuild.recipe.schema import Source
 from jaxbuild.release import table
 from jaxbuild.release.model import Release
 from jaxbuild.release.reading import read_release
-from jaxbuild.runner import source as trees
+from jaxbuild.runner import source as sources
 from jaxbuild.runner.files import sha256
 from jaxbuild.runner.redaction import redact
 
 
 def is_url(source: str) -> bool:
-    return not os.path.exists(source) and bool(re.match(r"\w[\w+]*://|[\w.-]+@[\w.-]+:", source))
+    return bool(re.match(r"\w[\w+]*://|[\w.-]+@[\w.-]+:", source)) and not host.exists(source)
 
 
 def _git_remote(*arguments: str, timeout: float) -> tuple[bool, str]:
-    env = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
+    env = {**host.environ(), "GIT_TERMINAL_PROMPT": "0"}
     answer = host.run(["git", *arguments], env=env, timeout=timeout)
     succeeded = answer.returncode == 0
     return succeeded, answer.stdout if succeeded else redact(answer.stderr.strip())
@@ -52,9 +53,9 @@ def _via(proxy: str) -> tuple[str, ...]:
 def of_remote(url: str, ref: str, cache: str, *, proxy: str) -> Checkout:
     """Any other ref has to be fetched before anything can be planned."""
     origin = redact(url)
-    repository = f"{cache}/{_digest(origin, ref)}.git"
-    os.makedirs(repository, exist_ok=True)
-    trees.git(repository, "init", "--bare", "--quiet")
+    repository = f"{cache}/{trees.digest(origin, ref)}.git"
+    host.call(os.makedirs, repository, exist_ok=True)
+    host.call(sources.git, repository, "init", "--bare", "--quiet")
     fetch = ("fetch", "--quiet", "--depth=1", "--force", "--", url, f"{ref}:refs/jaxbuild/wanted")
     fetched, output = _git_remote("--git-dir", repository, *_via(proxy), *fetch, timeout=1800)
     if not fetched:
@@ -63,37 +64,41 @@ def of_remote(url: str, ref: str, cache: str, *, proxy: str) -> Checkout:
 
 
 def of_ref(folder: str, ref: str) -> Checkout:
-    commit = trees.resolve(folder, ref)
+    commit = host.call(sources.resolve, folder, ref)
     if not commit:
         raise BadInput(f"{folder} is not a git repository that has {ref}.")
 
     def read(path: str) -> str:
-        return (trees.git(folder, "show", f"{commit}:{path}") or b"").decode(errors="replace")
+        return (host.call(sources.git, folder, "show", f"{commit}:{path}") or b"").decode(
+            errors="replace"
+        )
 
     return Checkout(_release(folder, read), folder, commit, ref=ref, folder=folder)
 
 
 def of_folder(folder: str, version: str) -> Checkout:
     """The files as they are; but the tag of `version`, if they are of another release."""
-    if not os.path.isdir(folder):
-        raise BadInput(f"--source {folder} is neither a folder nor a git URL.")
+    if not host.call(os.path.isdir, folder):
+        raise BadInput(f"--source {folder} is neither a folder{host.where()} nor a git URL.")
     tag = tag_of(version) if version else "HEAD"
-    if trees.git(folder, "rev-parse", "--is-bare-repository") == b"true\n":
+    if host.call(sources.git, folder, "rev-parse", "--is-bare-repository") == b"true\n":
         return of_ref(folder, tag)
 
     def read(path: str) -> str:
-        file = Path(folder, path)
-        return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+        try:
+            return host.read(Path(folder, path)).decode(errors="replace").replace("\r\n", "\n")
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return ""
 
     release = _release(folder, read)
     if version and release.version != version:
-        if trees.resolve(folder, tag):
+        if host.call(sources.resolve, folder, tag):
             return of_ref(folder, tag)
         raise BadInput(
             f"{folder} holds jaxlib {release.version}, not {version}, and has no tag {tag}. "
             "Leave out --jax to build it as it is."
         )
-    commit, changes = _state(folder)
+    commit, changes = host.call(trees.state, folder)
     return Checkout(release, folder, commit, folder=folder, changes=changes)
 
 
@@ -112,40 +117,29 @@ def _release(folder: str, read: Callable[[str], str]) -> Release:
     return release
 
 
-def _digest(*parts: str) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:16]
+def with_additions(
+    checkout: Checkout, source: Source, env: Mapping[str, str], cache: str
+) -> Checkout:
+    """Add the recipe's patches and local XLA, each with a digest of what it is now.
 
-
-def _state(folder: str) -> tuple[str, str]:
-    """The commit, and a digest of all that differs from it."""
-    commit = trees.resolve(folder, "HEAD") or ""
-    paths = trees.input_files(folder)
-    if commit:
-        status = trees.git(folder, "status", "--porcelain", "-z", "--no-renames", "-uall") or b""
-        changed = {os.fsdecode(entry[3:]) for entry in status.split(b"\0") if entry}
-        paths = sorted(filter(trees.is_input, changed))
-    contents = [f"{path} {_content(os.path.join(folder, path))}" for path in paths]
-    return commit, _digest(*contents) if contents else ""
-
-
-def _content(path: str) -> str:
-    if os.path.islink(path):
-        return os.readlink(path)
-    return sha256(path) if os.path.isfile(path) else "absent"
-
-
-def with_additions(checkout: Checkout, source: Source, env: Mapping[str, str]) -> Checkout:
-    """Add the recipe's patches and local XLA, each with a digest of what it is now."""
-    patches = [expand.at_site(patch, env) or patch for patch in source.patches]
+    Over SSH, a patch that lies on this machine, as the recipe does, is to be copied to `cache`.
+    """
+    patches, uploads, missing = {}, {}, []
+    for named in source.patches:
+        patch = expand.at_site(named, env) or named
+        if host.destination() and os.path.isfile(named):
+            content = Path(named).read_bytes()
+            digest = hashlib.sha256(content).hexdigest()
+            patch = f"{cache}/{digest[:16]}.patch"
+            patches[patch], uploads[Path(patch)] = digest, content
+        elif host.call(os.path.isfile, patch):
+            patches[patch] = host.call(sha256, patch)
+        else:
+            missing.append(f"source.patches: {patch} is not a file.")
     xla = expand.at_site(source.xla, env) or source.xla
-    missing = [f"source.patches: {p} is not a file." for p in patches if not os.path.isfile(p)]
-    if xla and not os.path.isdir(xla):
-        missing.append(f"source.xla: {xla} is not a folder.")
+    if xla and not host.call(os.path.isdir, xla):
+        missing.append(f"source.xla: {xla} is not a folder{host.where()}.")
     if missing:
         raise BadInput("\n".join(missing))
-    return replace(
-        checkout,
-        patches={patch: sha256(patch) for patch in patches},
-        xla=xla,
-        xla_digest=_digest(*_state(xla)) if xla else "",
-    )
+    xla_digest = trees.digest(*host.call(trees.state, xla)) if xla else ""
+    return replace(checkout, patches=patches, uploads=uploads, xla=xla, xla_digest=xla_digest)

@@ -1,6 +1,5 @@
 """Loads a recipe's modules in a child shell and asks the probe what they brought."""
 
-import getpass
 import json
 import platform
 import re
@@ -72,7 +71,7 @@ def _from_answer(answer: dict[str, Any], errors: dict[str, str], *, has_modules:
     kinds: dict[str, Any] = {"python": Python, "gcc": Compiler, "clang": Compiler, "bazel": Bazel}
     kinds |= dict.fromkeys(_LIBRARIES, Library)
     parts = {name: kind(**answer[name]) for name, kind in kinds.items() if answer.get(name)}
-    user = getpass.getuser()
+    user = host.user()
     answer["env"].setdefault("USER", user)  # containers and cron leave it unset
     return Machine(user=user, module_errors=errors, has_modules=has_modules, **answer | parts)
 

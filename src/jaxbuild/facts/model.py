@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from jaxbuild.release.model import Release, series
@@ -122,3 +123,4 @@ class Checkout:
     patches: Mapping[str, str] = field(default_factory=dict)  # path: SHA-256
     xla: str = ""
     xla_digest: str = ""
+    uploads: Mapping[Path, bytes] = field(default_factory=dict)  # patches from a laptop

@@ -5,19 +5,19 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
-
-from jaxbuild.runner import locks
+from jaxbuild import host
 from jaxbuild.runner.files import FORMAT, read_json, write_atomically
 
 
 def path() -> Path:
-    return platformdirs.user_state_path("jaxbuild") / "builds.json"
+    named = Path(host.environ().get("XDG_STATE_HOME", "").strip())
+    state = named if named.is_absolute() else host.home() / ".local/state"
+    return state / "jaxbuild/builds.json"
 
 
 def folders() -> list[Path]:
     """The latest first."""
-    listed = read_json(str(path())).get("builds")
+    listed = host.call(read_json, str(path())).get("builds")
     return [Path(folder) for folder in listed] if isinstance(listed, list) else []
 
 
@@ -32,13 +32,13 @@ def forget(folder: Path) -> None:
 def _change(edit: Callable[[list[Path]], list[Path]]) -> None:
     """Raises OSError if the home is full."""
     index = path()
-    index.parent.mkdir(parents=True, exist_ok=True)
-    with locks.hold(f"{index}.lock", lambda: None):
-        saved = read_json(str(index))
+    host.call(os.makedirs, str(index.parent), exist_ok=True)
+    with host.lock(Path(f"{index}.lock")):
+        saved = host.call(read_json, str(index))
         if saved.get("format", FORMAT) != FORMAT:
             raise OSError(0, "a later jaxbuild wrote it")
-        if index.exists() and not saved:
-            os.replace(index, index.with_suffix(".damaged"))
+        if not saved and host.exists(index):
+            host.call(os.replace, str(index), str(index.with_suffix(".damaged")))
         listed = [str(folder) for folder in edit(folders())]
         content = json.dumps({"format": FORMAT, "builds": listed}, indent=0)
-        write_atomically(str(index), content.encode())
+        host.call(write_atomically, str(index), content.encode())

@@ -1,14 +1,14 @@
 """A build's folder on project storage, and how a user's word for a build leads to it."""
 
-import getpass
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from jaxbuild import host
 from jaxbuild.build import FORMAT, Build
 from jaxbuild.errors import BadInput, JaxbuildError
+from jaxbuild.onsite import disk
 from jaxbuild.records import index
 from jaxbuild.records.run import Run
 from jaxbuild.records.status import Status
@@ -58,7 +58,7 @@ class Record:
     def state(self, status: Status) -> str:
         if self.problem:
             return "failed"
-        installed = os.path.exists(self.build.paths.python) and self.run.is_done("install")
+        installed = host.exists(self.build.paths.python) and self.run.is_done("install")
         if status.state == "done":
             return "done" if installed else "failed"
         on_gpu = self.build.backend != "cpu"
@@ -66,25 +66,26 @@ class Record:
 
     def test_runs(self) -> list[Run]:
         """The latest first."""
-        return [Run(path.parent) for path in sorted(self.folder.glob("tests/*/plan.json"))[::-1]]
+        plans = host.matching(self.folder, "tests/*/plan.json")
+        return [Run(path.parent) for path in sorted(plans, reverse=True)]
 
 
 def known(root: str | None = None) -> list[Record]:
     """The latest first: those in the index or, with `root`, those below it."""
     folders = index.folders()
     if root:
-        found = Path(root, "project").glob(f"{getpass.getuser()}/*/jobs.json")
-        by_time = [path.parent for path in sorted(found, key=os.path.getmtime, reverse=True)]
+        found = host.matching(Path(root, "project", host.user()), "*/jobs.json")
+        by_time = [path.parent for path in reversed(found)]
         below = [folder for folder in folders if folder.is_relative_to(root)]
         folders = list(dict.fromkeys([*(f for f in by_time if f not in below), *below]))
-    return [Record(folder) for folder in folders if folder.is_dir()]
+    return [Record(Path(folder)) for folder in host.call(disk.present, list(map(str, folders)))]
 
 
 def find(reference: str | None, root: str | None = None) -> Record:
     """By folder, id, version or the start of an id; the latest with no reference."""
     if reference and "/" in reference:
-        folder = Path(os.path.abspath(os.path.expanduser(reference)))
-        if not (folder / "record.json").exists():
+        folder = Path(host.absolute(reference))
+        if not host.exists(folder / "record.json"):
             raise BadInput(f"{folder} is not a build's folder: it has no record.json.")
         return Record(folder)
     records = known(root)

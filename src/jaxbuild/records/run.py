@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxbuild import host, resources
-from jaxbuild.runner import locks, supervise
+from jaxbuild.onsite import runs
+from jaxbuild.runner import supervise
 from jaxbuild.runner.files import FORMAT, read_json
 
 _TOOLS_MAIN = "from jaxbuild_runner.tools import main\n\nmain()\n"
@@ -50,17 +51,56 @@ class Stage:
         return f"{self.titles[step]} (shard {task})"
 
 
+def _stages(steps: Sequence[Mapping[str, Any]]) -> list[Stage]:
+    by_script: dict[str, list[Mapping[str, Any]]] = {}
+    for step in steps:
+        by_script.setdefault(step["script"], []).append(step)
+    return [
+        Stage(
+            script,
+            own[0]["where"] == "job",
+            {step["name"]: step["title"] for step in own},
+            [f"-{task}" for task in range(own[0]["tasks"])] or [""],
+        )
+        for script, own in by_script.items()
+    ]
+
+
+def _jobs(saved: Sequence[Mapping[str, Any]]) -> list[Job]:
+    known = {field.name for field in fields(Job)}
+    return [Job(**{key: job[key] for key in known if key in job}) for job in saved]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A run at one moment."""
+
+    stages: Sequence[Stage]
+    jobs: Mapping[str, Job]  # by script
+    results: Mapping[str, Mapping[str, Any]]
+    running: Sequence[int]  # the jobs' processes that are alive on this machine
+    busy: Sequence[Stage]  # whose runner is alive, on any machine
+    is_starting: bool  # another jaxbuild is starting its scripts
+
+    def is_done(self, name: str) -> bool:
+        return self.results[name].get("state") == "done"
+
+    @property
+    def slurm_ids(self) -> list[str]:
+        return [job.slurm_id for job in self.jobs.values() if job.slurm_id]
+
+
 @dataclass(frozen=True)
 class Run:
     folder: Path
 
     @property
-    def start_lock(self) -> str:
+    def start_lock(self) -> Path:
         """Held by the jaxbuild that is starting the run's scripts."""
-        return str(self.folder / "start.lock")
+        return self.folder / runs.START_LOCK
 
     def read(self, name: str) -> dict[str, Any]:
-        return read_json(str(self.folder / name))
+        return host.call(read_json, str(self.folder / name))
 
     def write(self, name: str, values: Mapping[str, Any]) -> None:
         host.write(self.folder / name, json.dumps({"format": FORMAT, **values}, indent=1) + "\n")
@@ -68,28 +108,29 @@ class Run:
     def save_plan(self, plan: Mapping[str, Any]) -> None:
         """With a copy of the runner, so that the scripts need no jaxbuild."""
         tools = self.folder / "tools"
-        for module in (resources.PACKAGE / "runner").glob("*.py"):
-            host.write(tools / "jaxbuild_runner" / module.name, module.read_text(encoding="utf-8"))
-        host.write(tools / "__main__.py", _TOOLS_MAIN)
-        for path, text in plan["files"].items():
-            host.write(Path(path), text)
-        # Slurm fails a job, with no log at all, if the folder for its output is missing.
-        host.write(self.folder / "logs" / ".keep", "")
+        modules = (resources.PACKAGE / "runner").glob("*.py")
+        host.write_all(
+            {tools / "jaxbuild_runner" / module.name: module.read_bytes() for module in modules}
+            | {tools / "__main__.py": _TOOLS_MAIN}
+            | {Path(path): text for path, text in plan["files"].items()}
+            # Slurm fails a job, with no log at all, if the folder for its output is missing.
+            | {self.folder / "logs" / ".keep": ""}
+        )
         self.write("plan.json", plan)
 
     def stages(self) -> list[Stage]:
-        by_script: dict[str, list[dict[str, Any]]] = {}
-        for step in self.read("plan.json").get("steps", ()):
-            by_script.setdefault(step["script"], []).append(step)
-        return [
-            Stage(
-                script,
-                steps[0]["where"] == "job",
-                {step["name"]: step["title"] for step in steps},
-                [f"-{task}" for task in range(steps[0]["tasks"])] or [""],
-            )
-            for script, steps in by_script.items()
+        return _stages(host.call(runs.steps, str(self.folder)))
+
+    def snapshot(self) -> Snapshot:
+        seen = host.call(runs.snapshot, str(self.folder))
+        stages = _stages(seen["steps"])
+        busy = [
+            stage
+            for stage in stages
+            if any(supervise.lock_path(str(self.folder), s) in seen["held"] for s in stage.suffixes)
         ]
+        jobs = {job.script: job for job in _jobs(seen["jobs"])}
+        return Snapshot(stages, jobs, seen["results"], seen["running"], busy, seen["is_starting"])
 
     def result(self, name: str) -> dict[str, Any]:
         return self.read(f"steps/{name}.json")
@@ -114,13 +155,7 @@ class Run:
         return self.log(f"{stage.name}{suffix}.job")
 
     def jobs(self) -> list[Job]:
-        known = {field.name for field in fields(Job)}
-        saved = self.read("jobs.json").get("jobs", ())
-        return [Job(**{key: job[key] for key in known if key in job}) for job in saved]
+        return _jobs(host.call(runs.jobs, str(self.folder)))
 
     def save_jobs(self, jobs: Iterable[Job]) -> None:
         self.write("jobs.json", {"jobs": [asdict(job) for job in jobs]})
-
-    def runner_is_alive(self, stage: Stage) -> bool:
-        paths = (supervise.lock_path(str(self.folder), suffix) for suffix in stage.suffixes)
-        return any(map(locks.is_held, paths))

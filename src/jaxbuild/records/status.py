@@ -4,19 +4,15 @@ Only a result that the runner wrote counts as success. A job that has left the q
 ended with exit code 0 at its time limit, proves nothing.
 """
 
-import os
 import re
-import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from jaxbuild import host, slurm
 from jaxbuild.diagnosis import explain, known
 from jaxbuild.findings import Finding
-from jaxbuild.records.run import Job, Run, Stage
-from jaxbuild.runner import locks, processes
-from jaxbuild.runner.files import read_json
+from jaxbuild.records.run import Job, Run, Snapshot, Stage
 from jaxbuild.slurm import JobState
 
 State = Literal["queued", "running", "failed", "cancelled", "done"]
@@ -28,6 +24,7 @@ _CANCELLED_BY_HAND = re.compile(r"JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL
 
 @dataclass(frozen=True)
 class Status:
+    seen: Snapshot
     state: State
     detail: str = ""
     stage: Stage | None = None  # with `step`: the first that is not done
@@ -40,72 +37,79 @@ class Status:
         return self.state in ("queued", "running")
 
 
-def _has_settled(stage: Stage, results: Mapping[str, Mapping[str, Any]]) -> bool:
+def _has_settled(stage: Stage, seen: Snapshot) -> bool:
     """Whether each task has failed or finished, so that there is nothing to ask Slurm."""
-    tasks = [[results[s + suffix].get("state") for s in stage.titles] for suffix in stage.suffixes]
+    tasks = [[seen.results[s + end].get("state") for s in stage.titles] for end in stage.suffixes]
     return all("failed" in states or set(states) == {"done"} for states in tasks)
 
 
-def _results(run: Run, stages: Sequence[Stage]) -> dict[str, dict[str, Any]]:
-    return {name: run.result(name) for stage in stages for name in stage.results}
+def _open_jobs(seen: Snapshot) -> list[str]:
+    unsettled = {stage.script for stage in seen.stages if not _has_settled(stage, seen)}
+    return [job.slurm_id for job in seen.jobs.values() if job.script in unsettled and job.slurm_id]
 
 
 def ask_slurm(runs: Sequence[Run]) -> Queue:
     """One question for all the jobs whose results leave it open."""
-    open_jobs = []
-    for run in runs:
-        stages = run.stages()
-        results = _results(run, stages)
-        unsettled = {stage.script for stage in stages if not _has_settled(stage, results)}
-        open_jobs += [job.slurm_id for job in run.jobs() if job.script in unsettled]
-    return slurm.states(filter(None, open_jobs))
+    return slurm.states(job for seen in host.each(Run.snapshot, runs) for job in _open_jobs(seen))
+
+
+def survey(runs: Sequence[Run]) -> tuple[dict[Run, Status], Queue]:
+    """Many runs for one question to Slurm. Only those that it was asked about are read twice."""
+    first = dict(zip(runs, host.each(Run.snapshot, runs), strict=True))
+    asked = {run: _open_jobs(seen) for run, seen in first.items()}
+    queue = slurm.states(job for jobs in asked.values() for job in jobs)
+
+    def judge(run: Run) -> Status:
+        return inspect(run, queue) if asked[run] else _judge(run, first[run], queue)
+
+    return dict(zip(runs, host.each(judge, runs), strict=True)), queue
 
 
 def tasks_of(job: Job, queue: Queue) -> dict[str, JobState]:
     return {id: s for id, s in (queue or {}).items() if id.partition("_")[0] == job.slurm_id}
 
 
-def is_alive(job: Job, queue: Queue) -> bool:
-    if not job.slurm_id:
-        return job.host == socket.gethostname() and processes.start_time(job.pid) == job.started
-    if queue is None:
-        return not job.cancelled
-    return any(not state.has_ended for state in tasks_of(job, queue).values())
+def alive(seen: Snapshot, queue: Queue) -> dict[str, Job]:
+    def is_alive(job: Job) -> bool:
+        if not job.slurm_id:
+            return job.pid in seen.running
+        if queue is None:
+            return not job.cancelled
+        return any(not state.has_ended for state in tasks_of(job, queue).values())
 
-
-def _someone_else_is_starting(run: Run) -> bool:
-    return locks.is_held(run.start_lock) and read_json(run.start_lock).get("pid") != os.getpid()
+    return {script: job for script, job in seen.jobs.items() if is_alive(job)}
 
 
 def inspect(run: Run, queue: Queue) -> Status:
     """`queue` must have been read first: a job can finish between the two looks."""
-    stages, jobs = run.stages(), {job.script: job for job in run.jobs()}
-    alive = {script: job for script, job in jobs.items() if is_alive(job, queue)}
-    busy = {stage.script for stage in stages if run.runner_is_alive(stage)}
-    starting = _someone_else_is_starting(run)
-    results = _results(run, stages)
-    if not stages:
-        return Status("running" if starting else "failed", "its plan is missing or damaged")
-    unfinished = [(s, n) for s in stages for n in s.results if results[n].get("state") != "done"]
+    return _judge(run, run.snapshot(), queue)
+
+
+def _judge(run: Run, seen: Snapshot, queue: Queue) -> Status:
+    if not seen.stages:
+        state: State = "running" if seen.is_starting else "failed"
+        return Status(seen, state, "its plan is missing or damaged")
+    unfinished = [(s, name) for s in seen.stages for name in s.results if not seen.is_done(name)]
     if not unfinished:
-        return Status("done")
+        return Status(seen, "done")
     stage, step = unfinished[0]
-    job = jobs.get(stage.script)
-    if not _has_settled(stage, results):
-        working = [n for n in stage.results if results[n].get("state") == "running"]
+    job, active = seen.jobs.get(stage.script), alive(seen, queue)
+    if not _has_settled(stage, seen):
+        working = [n for n in stage.results if seen.results[n].get("state") == "running"]
         step = working[0] if working else step
         tasks = tasks_of(job, queue).values() if job else ()
-        if stage.script in busy or any(task.is_running for task in tasks):
-            return Status("running", _where(job), stage, step, alive)
-        if job and stage.script in alive:
+        if stage in seen.busy or any(task.is_running for task in tasks):
+            return Status(seen, "running", _where(job), stage, step, active)
+        if job and stage.script in active:
             if not job.slurm_id:
-                return Status("running", _where(job), stage, step, alive)
+                return Status(seen, "running", _where(job), stage, step, active)
             reasons = {task.reason for task in tasks if not task.has_ended} - {"", "None"}
             why = "Slurm does not answer" if queue is None else ", ".join(sorted(reasons))
-            return Status("queued", ", ".join(filter(None, [_where(job), why])), stage, step, alive)
-        if starting:
-            return Status("running", "starting", stage, step, alive)
-    return ending(run, stage, step, queue)
+            detail = ", ".join(filter(None, [_where(job), why]))
+            return Status(seen, "queued", detail, stage, step, active)
+        if seen.is_starting:
+            return Status(seen, "running", "starting", stage, step, active)
+    return ending(run, seen, stage, step, queue)
 
 
 def _where(job: Job | None) -> str:
@@ -132,12 +136,13 @@ def step_output(run: Run, step: str) -> str:
     return host.tail(run.log(step), _EXPLAINED_BYTES, result.get("log_start", 0))
 
 
-def ending(run: Run, stage: Stage, step: str, queue: Queue) -> Status:
+def ending(run: Run, seen: Snapshot, stage: Stage, step: str, queue: Queue) -> Status:
     """How a step that nobody is working on came to be unfinished."""
-    job = next((job for job in run.jobs() if job.script == stage.script), None)
-    state = run.result(step).get("state")
+    job, state = seen.jobs.get(stage.script), seen.results[step].get("state")
     if not job:
-        return Status("failed", "it failed" if state == "failed" else "it never began", stage, step)
+        return Status(
+            seen, "failed", "it failed" if state == "failed" else "it never began", stage, step
+        )
     task = job.slurm_id + _suffix(stage, step).replace("-", "_")
     ended_as = queue[task].name if queue and task in queue else ""
     # scancel can end a step's commands before the runner hears of it, which looks like a failure.
@@ -146,11 +151,13 @@ def ending(run: Run, stage: Stage, step: str, queue: Queue) -> Status:
     logged = _CANCELLED_BY_HAND.search(output) and "memory limit" not in output
     by_hand = ended_as == "CANCELLED" or logged
     if job.cancelled or by_hand or (state == "interrupted" and not job.slurm_id):
-        return Status("cancelled", "it was cancelled", stage, step, ended_as=ended_as)
+        return Status(seen, "cancelled", "it was cancelled", stage, step, ended_as=ended_as)
     if state == "failed":
-        return Status("failed", "it failed", stage, step)
+        return Status(seen, "failed", "it failed", stage, step)
     how = f"ended as {ended_as}" if ended_as else "is gone"
-    return Status("failed", f"{_where(job)} {how} without a result", stage, step, ended_as=ended_as)
+    return Status(
+        seen, "failed", f"{_where(job)} {how} without a result", stage, step, ended_as=ended_as
+    )
 
 
 def causes(run: Run, status: Status) -> list[Finding]:

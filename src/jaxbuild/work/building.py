@@ -2,10 +2,11 @@
 
 import os
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from jaxbuild import progress, scripts, slurm
+from jaxbuild import host, progress, scripts, slurm
 from jaxbuild.build import Build
 from jaxbuild.compat import advice
 from jaxbuild.compat.model import Situation
@@ -43,6 +44,7 @@ class Planned:
     site: Site
     machine: Machine
     rebuild: bool
+    uploads: Mapping[Path, bytes] = field(default_factory=dict)
 
     @property
     def record(self) -> Record:
@@ -79,9 +81,9 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
         machine,
         cluster,
         checkout,
-        {key: Folder(**probe.folder(path)) for key, path in places.items()},
+        {key: Folder(**host.call(probe.folder, path)) for key, path in places.items()},
         has_wheels=reuses and _is_sealed(build.paths.wheels),
-        store_has_wheels=reuses and wheels.is_whole(f"{site.store}/{build.key}"),
+        store_has_wheels=reuses and host.call(wheels.is_whole, f"{site.store}/{build.key}"),
         env_is_damaged=resuming.env_is_damaged(run),
         has_begun=run.is_done("packages"),
     )
@@ -90,12 +92,12 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
     )
     if not dry_run:
         plan = launching.with_slurms_verdict(plan)
-    return Planned(build, plan, site, machine, request.rebuild)
+    return Planned(build, plan, site, machine, request.rebuild, checkout.uploads)
 
 
 def _is_sealed(folder: str) -> bool:
     try:
-        return bool(wheels.check(folder))
+        return bool(host.call(wheels.check, folder))
     except files.Failure:
         return False
 
@@ -109,7 +111,7 @@ def _find_sources(
     version = table.parse_version(request.version or pinned) if request.version or pinned else ""
     notes = []
     if is_folder:
-        folder = os.path.abspath(os.path.expanduser(source))
+        folder = host.absolute(source)
         found = checkouts.of_ref(folder, request.ref) if request.ref else None
         checkout = found or checkouts.of_folder(folder, version)
     else:
@@ -135,7 +137,8 @@ def _find_sources(
             notes.append(assumed)
     if request.version and checkout.release.version != version:
         raise BadInput(f"{checkout.ref} is jaxlib {checkout.release.version}; leave out --jax.")
-    return checkouts.with_additions(checkout, recipe.source, machine.env), notes
+    cache = f"{site.own_cache}/patches"
+    return checkouts.with_additions(checkout, recipe.source, machine.env, cache), notes
 
 
 def _assume(source: str, ref: str, fallback: str) -> tuple[Checkout, Finding]:
@@ -177,22 +180,24 @@ def _make_folders(build: Build, site: Site) -> None:
     shared += [site.disk_cache, site.store] if build.kind == "source" else []
     for folder in shared:
         try:
-            files.make_shared_folder(folder)
+            host.call(files.make_shared_folder, folder)
         except PermissionError as problem:
             if folder != site.store:
                 raise
             progress.say(f"warning: the wheels cannot be shared in {folder}: {problem.strerror}.")
-    os.makedirs(build.paths.record, exist_ok=True)
+    host.call(os.makedirs, build.paths.record, exist_ok=True)
 
 
 def _renew(planned: Planned, last: Status) -> None:
     run, plan = planned.record.run, scripts.to_json(planned.plan)
     launching.cancel(run)  # what still waits behind the step that failed
     resuming.invalidate(run, planned.build, plan, last, rebuild=planned.rebuild)
+    host.write_all(planned.uploads)
     run.write("record.json", planned.build.to_json())
     run.save_plan(plan)
     run.save_jobs([])
-    run.redo(name for stage in run.stages() for name in stage.results if not run.is_done(name))
+    seen = run.snapshot()
+    run.redo(name for name, result in seen.results.items() if result and not seen.is_done(name))
 
 
 def _remember(record: Record) -> None:

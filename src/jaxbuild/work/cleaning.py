@@ -1,19 +1,18 @@
 """What of a build can be removed. Only names that jaxbuild itself makes are ever touched."""
 
-import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from jaxbuild import host
 from jaxbuild.build import Build
+from jaxbuild.onsite import disk
 from jaxbuild.records import index
 from jaxbuild.records.record import Record, known
-from jaxbuild.runner import files
 from jaxbuild.work import launching, profile_file
 
 _IN_TREE = "source xla tmp links bazel bazel-state certificates.jks"
-_IN_CACHE = "bazel conda cuda downloads matplotlib pip sources uv"
+_IN_CACHE = "bazel conda cuda downloads matplotlib patches pip sources uv"
 # record.json goes last, so that a removal that is cut short can be repeated.
 _IN_RECORD = (
     "steps env test-env suite tests wheels scripts tools logs pythonpath constraints.txt "
@@ -28,21 +27,18 @@ class Part:
     folder: Path
     names: str
 
-    def _present(self) -> list[str]:
-        paths = (str(self.folder / name) for name in self.names.split())
-        return [path for path in paths if os.path.lexists(path)]
+    @property
+    def _paths(self) -> list[str]:
+        return [str(self.folder / name) for name in self.names.split()]
 
     def exists(self) -> bool:
-        return bool(self._present())
+        return bool(host.call(disk.present, self._paths))
 
     def size(self) -> int:
-        return sum(map(files.disk_usage, self._present()))
+        return host.call(disk.usage, self._paths)
 
     def remove(self) -> None:
-        for path in self._present():
-            files.remove(path)
-        with suppress(OSError):
-            self.folder.rmdir()
+        host.call(disk.remove, self._paths, str(self.folder))
 
 
 def scratch(build: Build) -> Part:

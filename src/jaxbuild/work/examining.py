@@ -1,10 +1,8 @@
 """doctor: runs the probe on this machine, and reads the libraries that it names."""
 
-import glob
 import json
 import os
 import shutil
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -14,6 +12,7 @@ from jaxbuild.doctor import elf, probe
 from jaxbuild.doctor.facts import Elf, Facts, File, knowledge
 from jaxbuild.errors import BadInput, JaxbuildError
 from jaxbuild.findings import error
+from jaxbuild.onsite import disk
 
 _TOOL_SECONDS = 10
 _IMPORT_SECONDS = 150  # a first import from a busy parallel file system is this slow
@@ -27,12 +26,17 @@ _BINARIES = (
 def find_python(named: str | None) -> str:
     """By default the one that the user's shell would run. Links stay: a venv's Python is one."""
     if not named:
-        return os.path.abspath(shutil.which("python") or shutil.which("python3") or sys.executable)
-    path = os.path.expanduser(named)
-    found = shutil.which(f"{path}/bin/python" if os.path.isdir(path) else path)
+        usual = (host.call(shutil.which, name) for name in ("python", "python3"))
+        return host.absolute(next(filter(None, usual), host.python()))
+    path = host.call(os.path.expanduser, named)
+    found = host.call(
+        shutil.which, f"{path}/bin/python" if host.call(os.path.isdir, path) else path
+    )
     if not found:
-        raise BadInput(f"--python {named} is neither a program nor an environment's folder.")
-    return os.path.abspath(found)
+        raise BadInput(
+            f"--python {named} is neither a program nor an environment's folder{host.where()}."
+        )
+    return host.absolute(found)
 
 
 def probe_source() -> str:
@@ -78,14 +82,16 @@ def read_answer(python: str, output: str, *, unseen: Sequence[str] = ()) -> Fact
 
 
 def _read_elves(paths: Iterable[str]) -> dict[str, Elf]:
-    return {path: found for path in dict.fromkeys(paths) if (found := elf.read(path))}
+    unique = list(dict.fromkeys(paths))
+    read = zip(unique, host.each(elf.read, unique), strict=True)
+    return {path: found for path, found in read if found}
 
 
 def _on_run_paths(elves: Iterable[Elf]) -> list[File]:
     """Spack and Nix leave libraries where nothing but a run path leads."""
     folders = dict.fromkeys(folder for each in elves for folder in (*each.rpath, *each.runpath))
-    paths = [path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/lib*.so.*")]
-    return [File("run path", path, os.path.realpath(path)) for path in paths]
+    found = host.call(disk.real_paths, list(folders), "lib*.so.*")
+    return [File("run path", path, real) for path, real in found]
 
 
 def here(python: str) -> Facts:

@@ -1,21 +1,21 @@
 """doctor --on-node: runs the probe in a short GPU job."""
 
-import os
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from jaxbuild import host, progress, scripts, slurm
 from jaxbuild.doctor import probe
 from jaxbuild.doctor.facts import Facts
-from jaxbuild.errors import JaxbuildError
+from jaxbuild.errors import ConnectionLost, JaxbuildError
 from jaxbuild.findings import has_error
+from jaxbuild.onsite import disk
 from jaxbuild.plan import jobs
 from jaxbuild.plan import site as sites
 from jaxbuild.recipe.expand import PROJECT
 from jaxbuild.recipe.schema import Recipe, Resources
+from jaxbuild.runner import files
 from jaxbuild.work import examining
 
 _MINUTES = 5
@@ -28,9 +28,9 @@ def _request(recipe: Recipe) -> Resources:
     """That of a build's verification, cut short."""
     cluster = slurm.cluster()
     needed = PROJECT in (recipe.slurm.account or "")
-    project, findings = sites.choose_project(recipe.project, os.environ, needed, True)
-    account, remarks = sites.choose_account(recipe, project, os.environ, cluster)
-    request = jobs.resources(recipe, "verify", project=project, account=account, env=os.environ)
+    project, findings = sites.choose_project(recipe.project, host.environ(), needed, True)
+    account, remarks = sites.choose_account(recipe, project, host.environ(), cluster)
+    request = jobs.resources(recipe, "verify", project=project, account=account, env=host.environ())
     request = jobs.at_most(request, _MINUTES)
     findings += [*remarks, *jobs.problems({"verify": request}, cluster)]
     if has_error(findings):
@@ -38,26 +38,26 @@ def _request(recipe: Recipe) -> Resources:
     return request
 
 
+def _remove(folder: str) -> None:
+    with suppress(OSError, ConnectionLost):
+        host.call(files.remove, folder)
+
+
 @contextmanager
 def _shared_folder(root: str | None) -> Iterator[Path]:
     """One that holds the probe, and that the node can see: /tmp is each node's own."""
     problems = []
-    for place in [root] if root else [str(Path.home()), os.getcwd()]:
-        try:
-            folder = tempfile.TemporaryDirectory(
-                prefix=".jaxbuild-doctor-", dir=place, ignore_cleanup_errors=True
-            )
-        except OSError as problem:
-            problems.append(f"{place}: {problem.strerror}.")
-            continue
-        with folder as name:
+    for place in [root] if root else dict.fromkeys(map(host.absolute, ("~", "."))):
+        with ExitStack() as stack:
             try:
-                host.write(Path(name, "probe.py"), examining.probe_source())
-                host.write(Path(name, "logs", ".keep"), "")
-            except JaxbuildError as problem:
-                problems.append(str(problem))
+                folder = host.call(disk.temporary_folder, place, ".jaxbuild-doctor-")
+                stack.callback(_remove, folder)
+                source = examining.probe_source().encode()
+                host.call(disk.write, {f"{folder}/probe.py": source, f"{folder}/logs/.keep": b""})
+            except OSError as problem:
+                problems.append(f"{place}: {problem.strerror}.")
                 continue
-            yield Path(name)
+            yield Path(folder)
             return
     raise JaxbuildError(f"{' '.join(problems)} Pass --root with a folder that the nodes share.")
 
@@ -102,7 +102,7 @@ def on_node(python: str, recipe: Recipe, root: str | None) -> Facts:
         job = slurm.submit(script)
         try:
             progress.say(f"Submitted job {job} (doctor).")
-            output = _await(job, folder / "logs" / "doctor.log")
+            output = host.patiently(lambda: _await(job, folder / "logs" / "doctor.log"))
         except KeyboardInterrupt:
             slurm.cancel([job])
             raise

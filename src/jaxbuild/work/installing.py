@@ -1,7 +1,8 @@
 """install: gathers the facts, picks the best route and plans it. `building` sees it through."""
 
-import os
+import re
 import shlex
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,7 @@ from jaxbuild.work.building import Planned
 from jaxbuild.work.surveying import Given
 
 _OLDEST_PYTHON_OF_UV = "3.8"
+_OLDEST_UV = "0.8"
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,12 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
     build = install.describe(wanted, named.name, site)
     places = {"scratch": site.scratch, "project": site.storage}
     is_here = machine.at_site and site.is_placed
-    folders = {key: Folder(**probe.folder(path)) for key, path in places.items() if is_here}
+    folders = {
+        key: Folder(**host.call(probe.folder, path)) for key, path in places.items() if is_here
+    }
     signs = [supervise.inventory_path(build.paths.record, "install"), build.paths.env]
     signs.append(build.provenance["versions_file"])
-    facts = install.Facts(cluster, folders, was_installed=all(map(os.path.exists, signs)))
+    facts = install.Facts(cluster, folders, was_installed=all(map(host.exists, signs)))
     findings += [*remarks, *problems, *_lacking(wanted)]
     plan = install.plan(wanted, site, build, facts, findings)
     if not dry_run:
@@ -116,6 +120,7 @@ def _choose(situation: Situation, request: Request, dry_run: bool) -> tuple[Verd
 def _from_source_command(request: Request, verdict: Verdict) -> str:
     given = request.given
     words = ["jaxbuild", "from-source", "--jax", verdict.offer.version, *request.shared_options]
+    words += ["--host", host.destination()] if host.destination() else []
     words += ["--cpu"] * given.cpu + ["--here"] * request.here
     keys = {
         "gpu.capabilities": ",".join(given.capabilities),
@@ -126,19 +131,29 @@ def _from_source_command(request: Request, verdict: Verdict) -> str:
     return shlex.join(words)
 
 
-def _uv(python: Python, installer: str) -> tuple[str, list[Finding]]:
-    """The uv that came with jaxbuild; empty where venv and pip are to serve."""
-    if installer == "pip":
-        return "", []
-    program, problem = "", ""
+def _find_uv() -> str | None:
+    """The one that came with jaxbuild or, over SSH, the cluster's."""
+    if host.destination():
+        return host.call(shutil.which, "uv")
     try:
         import uv
 
-        program = uv.find_uv_bin()
+        return uv.find_uv_bin()
     except (ImportError, FileNotFoundError):
-        problem = "it is not installed with jaxbuild"
-    if program and host.run([program, "--version"]).returncode != 0:
+        return None
+
+
+def _uv(python: Python, installer: str) -> tuple[str, list[Finding]]:
+    """Empty where venv and pip are to serve."""
+    if installer == "pip":
+        return "", []
+    program, problem = _find_uv() or "", ""
+    if not program:
+        problem = f"it is not installed{host.where() or ' with jaxbuild'}"
+    elif not (version := re.match(r"uv ([\d.]+)", host.run([program, "--version"]).stdout)):
         problem = f"{program} does not run here"
+    elif older(version[1], _OLDEST_UV):
+        problem = f"{program} is older than {_OLDEST_UV}"
     if older(python.version, _OLDEST_PYTHON_OF_UV):
         problem = f"it needs Python {_OLDEST_PYTHON_OF_UV}"
     if problem and installer:

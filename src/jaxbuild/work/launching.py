@@ -1,23 +1,19 @@
 """Starts a saved plan's scripts, follows them and stops them. Builds and test runs alike."""
 
-import os
-import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
-
 from jaxbuild import host, progress, scripts, slurm
-from jaxbuild.errors import JaxbuildError
+from jaxbuild.errors import ConnectionLost, JaxbuildError
 from jaxbuild.findings import has_error, worst_first
+from jaxbuild.onsite import commands, runs
 from jaxbuild.plan.model import Plan
 from jaxbuild.records import status as statuses
-from jaxbuild.records.run import Job, Run, Stage
+from jaxbuild.records.run import Job, Run, Snapshot, Stage
 from jaxbuild.records.status import Status
-from jaxbuild.runner import locks, processes, supervise
 
 _SLOWEST_SLURM_POLL = 60
 _RESULT_DELAY = 60  # a network file system can show a node's last write this late
@@ -36,7 +32,7 @@ def with_slurms_verdict(plan: Plan) -> Plan:
 
 
 def look(run: Run) -> Status:
-    return statuses.inspect(run, statuses.ask_slurm([run]))
+    return statuses.survey([run])[0][run]
 
 
 @contextmanager
@@ -44,7 +40,7 @@ def starting(run: Run) -> Iterator[None]:
     def tell() -> None:
         progress.say("Another jaxbuild is starting the same work; waiting for it.")
 
-    with locks.hold(run.start_lock, tell):
+    with host.lock(run.start_lock, tell):
         yield
 
 
@@ -53,32 +49,28 @@ def start(run: Run, after: str = "") -> str:
 
     Scripts that run here are waited for, except the last. `after` is a job to queue behind.
     """
-    stages, active = run.stages(), look(run).active
-    for stage in stages:
-        if all(map(run.is_done, stage.results)):
+    now = look(run)
+    for stage in now.seen.stages:
+        if all(map(now.seen.is_done, stage.results)):
             continue
-        job = active.get(stage.script) or _launch(run, stage, after)
+        active = now.active.get(stage.script)
+        job = active.slurm_id if active else _launch(run, stage, after)
         if stage.is_job:
-            after = job.slurm_id
-        elif stage is not stages[-1]:
+            after = job
+        elif stage is not now.seen.stages[-1]:
             require_done(run, follow(run, until=stage))
     return after
 
 
-def _launch(run: Run, stage: Stage, after: str) -> Job:
-    if not run.runner_is_alive(stage):
-        run.redo(name for name in stage.results if not run.is_done(name))
-    log = run.job_log(stage)
-    job = Job(stage.script, log_start=log.stat().st_size if log.exists() else 0)
-    if stage.is_job:
-        job = replace(job, slurm_id=slurm.submit(Path(stage.script), after))
-        progress.say(f"Submitted job {job.slurm_id} ({stage.name}).")
-    else:
-        pid = host.start(["bash", stage.script], log, os.environ)
-        job = replace(
-            job, host=socket.gethostname(), pid=pid, started=processes.start_time(pid) or 0
-        )
-    run.save_jobs([*(other for other in run.jobs() if other.script != stage.script), job])
+def _launch(run: Run, stage: Stage, after: str) -> str:
+    seen, folder, log = run.snapshot(), str(run.folder), str(run.job_log(stage))
+    if stage not in seen.busy:
+        run.redo(name for name in stage.results if seen.results[name] and not seen.is_done(name))
+    if not stage.is_job:
+        host.call(runs.start, folder, stage.script, log)
+        return ""
+    job = slurm.submit(Path(stage.script), after, run=folder, log=log)
+    progress.say(f"Submitted job {job} ({stage.name}).")
     return job
 
 
@@ -86,9 +78,11 @@ def follow(run: Run, until: Stage | None = None) -> Status:
     """Show progress until nothing is left to wait for, or the script `until` is done."""
     try:
         with progress.display() as display:
-            return _follow(run, until, display)
+            return host.patiently(lambda: _follow(run, until, display))
     except KeyboardInterrupt:
-        own = [job for job in run.jobs() if _is_child(job)]
+        own: list[Job] = []
+        with suppress(ConnectionLost):
+            own = [job for job in run.jobs() if host.call(commands.is_ours, job.pid)]
         if own:
             progress.say("Stopping. What has finished is kept.")
             _stop(run, own)
@@ -97,31 +91,30 @@ def follow(run: Run, until: Stage | None = None) -> Status:
         raise
 
 
-def _is_child(job: Job) -> bool:
-    return statuses.is_alive(job, {}) and psutil.Process(job.pid).ppid() == os.getpid()
+def _states(seen: Snapshot) -> dict[str, str | None]:
+    return {name: result.get("state") for name, result in seen.results.items()}
 
 
 def _follow(run: Run, until: Stage | None, display: progress.Lines) -> Status:
-    titles = {name: stage.title(name) for stage in run.stages() for name in stage.results}
-    states = {name: run.result(name).get("state") for name in titles}
-    queue = statuses.ask_slurm([run])
+    seen, queue = run.snapshot(), statuses.ask_slurm([run])
+    titles = {name: stage.title(name) for stage in seen.stages for name in stage.results}
     asked, interval = time.monotonic(), 1.0
     while True:
         status = statuses.inspect(run, queue)
-        before, states = states, {name: run.result(name).get("state") for name in titles}
-        for name in titles:
-            if states[name] == "done" and before[name] != "done":
-                display.finished(titles[name], run.result(name).get("seconds", 0))
-        if until and all(states[name] == "done" for name in until.results):
+        before, seen = _states(seen), status.seen
+        for name, state in _states(seen).items():
+            if state == "done" and before.get(name, "done") != "done":
+                display.finished(titles[name], seen.results[name].get("seconds", 0))
+        if until and all(map(seen.is_done, until.results)):
             _await_exit(run, until)
-            return Status("done")
+            return Status(seen, "done")
         if not status.is_active and not _result_may_be_late(status, asked):
             return status
         if status.is_active:
             _show(run, status, display)
         time.sleep(0.1 if not (status.stage and status.stage.is_job) else min(2, interval / 4))
         # Ask rarely while nothing changes: the controller serves the whole cluster.
-        interval = 1.0 if states != before else interval
+        interval = 1.0 if _states(seen) != before else interval
         if status.is_active and time.monotonic() - asked > interval:
             queue, asked = statuses.ask_slurm([run]), time.monotonic()
             interval = min(_SLOWEST_SLURM_POLL, interval * 1.5)
@@ -132,7 +125,7 @@ def _result_may_be_late(status: Status, asked: float) -> bool:
 
 
 def _await_exit(run: Run, stage: Stage) -> None:
-    while any(statuses.is_alive(job, {}) for job in run.jobs() if job.script == stage.script):
+    while stage.script in statuses.alive(run.snapshot(), {}):
         time.sleep(0.02)
 
 
@@ -140,7 +133,7 @@ def _show(run: Run, status: Status, display: progress.Lines) -> None:
     if status.state == "queued":
         display.working(f"Waiting in the queue: {status.detail}", "")
     elif status.stage:
-        start = run.result(status.step).get("log_start", 0)
+        start = status.seen.results[status.step].get("log_start", 0)
         display.working(
             status.stage.title(status.step), host.tail(run.log(status.step), 8192, start)
         )
@@ -168,10 +161,10 @@ def describe_failure(run: Run, status: Status) -> str:
 
 def cancel(run: Run) -> bool:
     """Stop all that works on the run. Return whether there was anything."""
-    queue = slurm.states(job.slurm_id for job in run.jobs() if job.slurm_id)
-    alive = [job for job in run.jobs() if statuses.is_alive(job, queue)]
-    elsewhere = [job.host for job in run.jobs() if job.host not in ("", socket.gethostname())]
-    if not alive and elsewhere and any(map(run.runner_is_alive, run.stages())):
+    seen = run.snapshot()
+    alive = list(statuses.alive(seen, slurm.states(seen.slurm_ids)).values())
+    elsewhere = [job.host for job in seen.jobs.values() if job.host not in ("", host.hostname())]
+    if not alive and elsewhere and seen.busy:
         raise JaxbuildError(f"It is running on {elsewhere[-1]}; cancel it there.")
     _stop(run, alive)
     return bool(alive)
@@ -183,14 +176,5 @@ def _stop(run: Run, jobs: list[Job]) -> None:
         run.save_jobs(replace(job, cancelled=job.cancelled or job in jobs) for job in run.jobs())
     for job in jobs:
         if not job.slurm_id:
-            with suppress(psutil.NoSuchProcess):
-                process = psutil.Process(job.pid)
-                process.terminate()
-                # The runner takes up to a minute to stop Bazel cleanly.
-                deadline = time.monotonic() + 60
-                while statuses.is_alive(job, {}) and time.monotonic() < deadline:
-                    time.sleep(0.05)
-                process.kill()
-    lock = supervise.lock_path(str(run.folder))
-    if not locks.is_held(lock):
-        processes.stop_all(lock)
+            host.call(commands.stop, job.pid, job.started)
+    host.call(commands.stop_leftovers, str(run.folder))

@@ -1,10 +1,9 @@
 """Decides which of a build's finished steps can no longer be trusted."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from jaxbuild import progress
+from jaxbuild import host, progress
 from jaxbuild.build import Build
 from jaxbuild.records import status as statuses
 from jaxbuild.records.run import Run
@@ -18,7 +17,8 @@ _IN_ENVIRONMENT = ("environment", "packages", "install", "verify")
 
 def _lost_files(run: Run, step: str) -> bool:
     listing = supervise.inventory_path(str(run.folder), step)
-    return (run.is_done(step) or os.path.exists(listing)) and not inventory.is_whole(listing)
+    was_taken = run.is_done(step) or host.exists(listing)
+    return was_taken and not host.call(inventory.is_whole, listing)
 
 
 def env_is_damaged(run: Run) -> bool:

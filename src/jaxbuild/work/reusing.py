@@ -1,10 +1,9 @@
 """Finds the build that a later command means, and the Slurm request to make for it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxbuild import progress
+from jaxbuild import host, progress
 from jaxbuild.build import Build
 from jaxbuild.errors import JaxbuildError
 from jaxbuild.findings import Finding
@@ -51,11 +50,12 @@ def find_build(
         "version": version and table.parse_version(version),
         "recipe_name": choices.recipe and load.load(choices.recipe, choices.overrides).name,
     }
+    known = records.known(root)
     candidates = [
         record
-        for record in records.known(root)
-        if record.saved.get("kind") != "rehearsal"
-        and all(record.saved.get(key) == value for key, value in wanted.items() if value)
+        for record, saved in zip(known, host.each(lambda r: r.saved, known), strict=True)
+        if saved.get("kind") != "rehearsal"
+        and all(saved.get(key) == value for key, value in wanted.items() if value)
     ]
     queue = statuses.ask_slurm([record.run for record in candidates])
     for record in candidates:
@@ -94,8 +94,8 @@ def request_job(
     if changed or PROJECT in account:
         rules = recipe.project.model_copy(update={"name": recipe.project.name or project})
         needed = PROJECT in (recipe.slurm.account or "")
-        project, findings = sites.choose_project(rules, os.environ, needed, at_site)
-        account, remarks = sites.choose_account(recipe, project, os.environ, cluster)
+        project, findings = sites.choose_project(rules, host.environ(), needed, at_site)
+        account, remarks = sites.choose_account(recipe, project, host.environ(), cluster)
         findings += remarks
-    job = jobs.resources(recipe, phase, project=project, account=account, env=os.environ)
+    job = jobs.resources(recipe, phase, project=project, account=account, env=host.environ())
     return job, [*findings, *jobs.problems({phase: job}, cluster)]

@@ -1,9 +1,10 @@
 """The facts for compat, install and container: probed, from the recipe, or given as options."""
 
-import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from jaxbuild import host
 from jaxbuild.compat import spelling
 from jaxbuild.compat.model import Situation
 from jaxbuild.errors import BadInput
@@ -46,9 +47,9 @@ def read_options(cpu: bool, gpus: Sequence[str], **typed: str | None) -> Given:
     values = {name: text for name, text in typed.items() if text is not None}
     interpreter = ""
     if "/" in values.get("python", ""):
-        interpreter = os.path.abspath(os.path.expanduser(values.pop("python")))
-        if not os.path.isfile(interpreter) or not os.access(interpreter, os.X_OK):
-            raise BadInput(f"--python {interpreter} is not a program.")
+        interpreter = host.absolute(values.pop("python"))
+        if not host.call(shutil.which, interpreter):
+            raise BadInput(f"--python {interpreter} is not a program{host.where()}.")
     elif values.get("python") in ("python", "python3"):
         interpreter = values.pop("python")
     plain = {name: getattr(spelling, name)(text) for name, text in values.items()}

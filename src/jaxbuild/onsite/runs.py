@@ -1,0 +1,75 @@
+"""A run's folder, read in one go, and the jobs that are noted in it."""
+
+import os
+import re
+from typing import Any, Dict, List, Tuple
+
+from ..runner import locks, supervise
+from ..runner.files import read_json, write_json
+from . import commands, disk
+
+START_LOCK = "start.lock"
+_OF_A_STEP = ("name", "title", "where", "script", "tasks")
+
+
+def steps(folder: str) -> List[Dict[str, Any]]:
+    planned = read_json(f"{folder}/plan.json").get("steps", ())
+    return [{key: step[key] for key in _OF_A_STEP} for step in planned]
+
+
+def jobs(folder: str) -> List[Dict[str, Any]]:
+    return list(read_json(f"{folder}/jobs.json").get("jobs", ()))
+
+
+def snapshot(folder: str) -> Dict[str, Any]:
+    """Who is at work is read before the results: one can finish between the two looks."""
+    planned, noted = steps(folder), jobs(folder)
+    local = [job for job in noted if job.get("pid")]
+    running = [j["pid"] for j in local if commands.is_running(j["host"], j["pid"], j["started"])]
+    held = [path for path in disk.matching(folder, "*.lock") if locks.is_held(path)]
+    start_lock = os.path.join(folder, START_LOCK)
+    is_starting = start_lock in held and read_json(start_lock).get("pid") != os.getpid()
+    names = [
+        step["name"] + suffix
+        for step in planned
+        for suffix in [f"-{task}" for task in range(step["tasks"])] or [""]
+    ]
+    return {
+        "steps": planned,
+        "jobs": noted,
+        "running": running,
+        "held": held,
+        "is_starting": is_starting,
+        "results": {name: read_json(supervise.result_path(folder, name)) for name in names},
+    }
+
+
+def _note(folder: str, script: str, log_start: int, **job: Any) -> None:
+    others = [other for other in jobs(folder) if other["script"] != script]
+    job.update(script=script, log_start=log_start)
+    write_json(f"{folder}/jobs.json", {"jobs": [*others, job]})
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
+# Each of these starts and notes in one call, so that no dropped connection comes between the two.
+
+
+def start(folder: str, script: str, log: str) -> None:
+    _note(folder, script, _size(log), **commands.start(["bash", script], log))
+
+
+def submit(
+    folder: str, script: str, log: str, sbatch: List[str], env: Dict[str, str]
+) -> Tuple[str, str]:
+    """The job's id, or else what sbatch said."""
+    log_start = _size(log)
+    status, output, errors = commands.run([*sbatch, script], "", env, 120)
+    job = re.search(r"^(\d+)(;\S+)?$", output, re.M)
+    if status or not job:
+        return "", errors or output
+    if folder:
+        _note(folder, script, log_start, slurm_id=job.group(1))
+    return job.group(1), ""

@@ -1,0 +1,31 @@
+"""Tells exactly which sources a folder holds."""
+
+import hashlib
+import os
+from typing import Tuple
+
+from ..runner import source
+from ..runner.files import sha256
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:16]
+
+
+def state(folder: str) -> Tuple[str, str]:
+    """The commit, and a digest of all that differs from it."""
+    commit = source.resolve(folder, "HEAD") or ""
+    if commit:
+        status = source.git(folder, "status", "--porcelain", "-z", "--no-renames", "-uall") or b""
+        changed = {os.fsdecode(entry[3:]) for entry in status.split(b"\0") if entry}
+        paths = sorted(filter(source.is_input, changed))
+    else:
+        paths = source.input_files(folder)
+    contents = [f"{path} {_content(os.path.join(folder, path))}" for path in paths]
+    return commit, digest(*contents) if contents else ""
+
+
+def _content(path: str) -> str:
+    if os.path.islink(path):
+        return os.readlink(path)
+    return sha256(path) if os.path.isfile(path) else "absent"

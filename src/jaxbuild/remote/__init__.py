@@ -1,0 +1,1 @@
+"""--host: reaches the cluster over SSH, and has `onsite/agent.py` act there."""

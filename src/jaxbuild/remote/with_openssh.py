@@ -1,0 +1,103 @@
+"""SSH by the system's client, over one shared connection: one code serves several commands."""
+
+import hashlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from jaxbuild.errors import JaxbuildError
+from jaxbuild.remote import channel
+
+IDLE_MINUTES = 30
+_UNTRUSTED = re.compile(r"Host key verification failed|REVOKED HOST KEY")
+_REFUSED = re.compile(r"Permission denied|Too many authentication|Authentication failed")
+# What a user's settings for a login by hand would add to ours.
+_PLAIN = ["-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes"]
+_PLAIN += ["-oPermitLocalCommand=no", "-oStrictHostKeyChecking=yes"]
+
+
+class _Channel:
+    def __init__(self, argv: list[str]) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        pipe = subprocess.PIPE
+        # In a session of its own, so that after Ctrl-C it can still carry the order to stop.
+        self._ssh = subprocess.Popen(
+            argv, 0, stdin=pipe, stdout=pipe, stderr=self._errors, start_new_session=True
+        )
+        assert self._ssh.stdin and self._ssh.stdout
+        self._input, self._output = self._ssh.stdin, self._ssh.stdout
+
+    def read(self, size: int) -> bytes:
+        return self._output.read(size)
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._input.write(rest) :]
+
+    def errors(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._ssh.wait(5)
+        self._errors.seek(0)
+        return self._errors.read().decode(errors="replace")
+
+    def close(self) -> None:
+        self._input.close()
+        self._ssh.kill()
+        self._ssh.wait()
+        self._errors.close()
+
+
+def _quietly(argv: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+def _sharing(destination: str) -> list[str]:
+    """The user's own shared connection, if their settings name one."""
+    settings = _quietly(["ssh", "-G", "--", destination]).stdout
+    if re.search(r"^controlpath ", settings, re.M):
+        return []
+    folder = Path("~/.ssh").expanduser()
+    folder.mkdir(mode=0o700, exist_ok=True)
+    # With ssh's own %C, the path is soon too long for a socket.
+    socket = folder / f"jaxbuild-{hashlib.sha256(settings.encode()).hexdigest()[:10]}"
+    return [f'-oControlPath="{str(socket).replace("%", "%%")}"']
+
+
+def _log_in(ssh: list[str], destination: str, *, may_ask: bool) -> None:
+    options = ["-f", "-N", "-oControlMaster=auto", f"-oControlPersist={IDLE_MINUTES}m"]
+    options += [f"-oConnectTimeout={channel.CONNECT_SECONDS}", "-oServerAliveInterval=15"]
+    options += [] if may_ask else ["-oBatchMode=yes"]
+    # A file, since the connection that stays behind would hold a pipe open.
+    with tempfile.TemporaryFile() as errors:
+        status = subprocess.call(
+            [*ssh, *options, "--", destination],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            # The ssh for a jump host stays on the terminal, where a later Ctrl-C would end it.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
+            env=os.environ if may_ask else os.environ | {"SSH_ASKPASS_REQUIRE": "never"},
+            start_new_session=not may_ask,
+        )
+        errors.seek(0)
+        said = errors.read().decode(errors="replace")
+    if status:
+        why = " ".join(said.replace("@@", "").split())[-600:]
+        if _UNTRUSTED.search(said):
+            raise channel.untrusted(destination, why)
+        raise (channel.refused if _REFUSED.search(said) else channel.Unreachable)(destination, why)
+
+
+def run(destination: str, command: str, *, may_ask: bool) -> channel.Channel:
+    if not shutil.which("ssh"):
+        raise JaxbuildError(f"{destination} needs OpenSSH's client, and there is no ssh on PATH.")
+    ssh = ["ssh", *_PLAIN, *_sharing(destination)]
+    if _quietly([*ssh, "-O", "check", "--", destination]).returncode:
+        _log_in(ssh, destination, may_ask=may_ask)
+    return _Channel([*ssh, "-oControlMaster=no", "-oBatchMode=yes", "--", destination, command])
