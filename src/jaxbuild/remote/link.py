@@ -84,7 +84,7 @@ class Link:
     def _read(self, size: int) -> bytes:
         try:
             data = self._channel.read(size)
-        except (OSError, EOFError):
+        except (OSError, EOFError, ValueError):
             return b""
         self._heard = time.monotonic()
         return data

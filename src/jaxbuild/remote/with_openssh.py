@@ -6,15 +6,20 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
+from jaxbuild import progress
 from jaxbuild.errors import JaxbuildError
 from jaxbuild.remote import channel
 
 IDLE_MINUTES = 30
 _UNTRUSTED = re.compile(r"Host key verification failed|REVOKED HOST KEY")
+_CHATTER = re.compile(r"debug\d:|OpenSSH_|Authenticated |Transferred: |Bytes per second")
 _REFUSED = re.compile(r"Permission denied|Too many authentication|Authentication failed")
 # What a user's settings for a login by hand would add to ours.
 _PLAIN = ["-T", "-x", "-oRemoteCommand=none", "-oClearAllForwardings=yes"]
@@ -50,6 +55,7 @@ class _Channel:
         self._input.close()
         self._ssh.kill()
         self._ssh.wait()
+        self._output.close()
         self._errors.close()
 
 
@@ -69,13 +75,20 @@ def _sharing(destination: str) -> list[str]:
     return [f'-oControlPath="{str(socket).replace("%", "%%")}"']
 
 
+def _said(errors: IO[bytes]) -> list[str]:
+    text = os.pread(errors.fileno(), 1 << 20, 0).decode(errors="replace")
+    return [line.strip() for line in text.split("\n")[:-1] if not _CHATTER.match(line)]
+
+
 def _log_in(ssh: list[str], destination: str, *, may_ask: bool) -> None:
-    options = ["-f", "-N", "-oControlMaster=auto", f"-oControlPersist={IDLE_MINUTES}m"]
+    # Without -v, a connection that is to persist throws away what its jump host has to say.
+    options = ["-v", "-f", "-N", "-oControlMaster=auto", f"-oControlPersist={IDLE_MINUTES}m"]
     options += [f"-oConnectTimeout={channel.CONNECT_SECONDS}", "-oServerAliveInterval=15"]
     options += [] if may_ask else ["-oBatchMode=yes"]
     # A file, since the connection that stays behind would hold a pipe open.
-    with tempfile.TemporaryFile() as errors:
-        status = subprocess.call(
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
             [*ssh, *options, "--", destination],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -84,14 +97,25 @@ def _log_in(ssh: list[str], destination: str, *, may_ask: bool) -> None:
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
             env=os.environ if may_ask else os.environ | {"SSH_ASKPASS_REQUIRE": "never"},
             start_new_session=not may_ask,
-        )
-        errors.seek(0)
-        said = errors.read().decode(errors="replace")
-    if status:
-        why = " ".join(said.replace("@@", "").split())[-600:]
-        if _UNTRUSTED.search(said):
-            raise channel.untrusted(destination, why)
-        raise (channel.refused if _REFUSED.search(said) else channel.Unreachable)(destination, why)
+        ) as login,
+    ):
+        try:
+            shown = 0
+            while login.poll() is None:
+                # Some sites say here where to get the code.
+                for line in _said(errors)[shown:] if sys.stderr.isatty() else ():
+                    progress.say(line)
+                    shown += 1
+                time.sleep(0.05)
+        finally:
+            login.terminate()
+        said = " ".join(" ".join(_said(errors)).replace("@@", "").split())
+    if not login.returncode:
+        return
+    if _UNTRUSTED.search(said):
+        raise channel.untrusted(destination, said[-600:])
+    failure = channel.refused if _REFUSED.search(said) else channel.Unreachable
+    raise failure(destination, said[-600:])
 
 
 def run(destination: str, command: str, *, may_ask: bool) -> channel.Channel:
