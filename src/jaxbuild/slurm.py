@@ -15,8 +15,10 @@ from jaxbuild.plan.jobs import minutes
 JOB_PREFIX = "jaxbuild-"
 # Any other state, such as SUSPENDED or one that a later Slurm adds, may still go on.
 _FINAL = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT"
-_USER_DEFAULTS = ("account", "partition", "qos", "constraint", "reservation")
-_CLIENT_SETTINGS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+_ON_ITS_NODE = ("RUNNING", "COMPLETING", "SIGNALING", "RESIZING", "STAGE_OUT")
+_USER_DEFAULTS = ("account", "partition", "qos", "constraint", "reservation", "wckey")
+# How Slurm's commands find their controller and prove who asks.
+_CLIENT_SETTING = re.compile(r"SLURM_(CONF|CONF_SERVER|CLUSTERS|JWT|SACK_\w+)")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class JobState:
 
     @property
     def is_running(self) -> bool:
-        return self.name in ("RUNNING", "COMPLETING")
+        return self.name in _ON_ITS_NODE
 
 
 def _environment(script: str = "") -> dict[str, str]:
@@ -40,7 +42,8 @@ def _environment(script: str = "") -> dict[str, str]:
         name: value
         for name, value in host.environ().items()
         if not re.match("SBATCH_|SLURM_|SRUN_|SQUEUE_|SINFO_|SACCT_|SCANCEL_", name)
-        or name in (*kept, *_CLIENT_SETTINGS)
+        or name in kept
+        or _CLIENT_SETTING.fullmatch(name)
     }
 
 
@@ -52,9 +55,11 @@ def _rows(*argv: str) -> list[list[str]] | None:
 
 
 def cluster() -> Cluster:
-    sinfo = ["sinfo", "--all", "--noheader", "--exact", "--format=%P|%l|%c"]
+    # Without --noconvert, 1024 cores are "1K".
+    sinfo = ["sinfo", "--all", "--noheader", "--exact", "--noconvert", "--format=%P|%l|%c"]
     answer = host.run(sinfo, env=_environment(), timeout=60)
-    if answer.returncode:
+    # A site with PrivateData=nodes lists no partitions, and takes jobs all the same.
+    if answer.returncode and "Access/permission denied" not in answer.stderr:
         return Cluster(problem=" ".join(answer.stderr.split())[:300] or "sinfo failed")
     partitions: dict[str, Partition] = {}
     for marked, limit, count in (line.split("|") for line in answer.stdout.splitlines()):
@@ -74,23 +79,63 @@ def _refusal(name: str, output: str) -> Finding:
     return error(known.cause if known else "slurm-refused", evidence, known.fix if known else fix)
 
 
+def _out_of_sight(name: str, script: str) -> list[Finding]:
+    """A job that goes to another cluster than squeue asks would seem gone as soon as submitted."""
+    named = re.findall(r"(?m)^#SBATCH --clusters?=(\S+)", script)
+    asked = host.environ().get("SLURM_CLUSTERS")
+    if named and not asked:
+        settings = host.run(["scontrol", "show", "config"], env=_environment(), timeout=60).stdout
+        asked = "".join(re.findall(r"(?m)^ClusterName *= *(\S+)", settings))
+    if not named or not asked or named[-1].lower() == asked.lower():
+        return []
+    evidence = f"The {name} job is for the cluster {named[-1]}, but Slurm's commands ask {asked}."
+    fix = f"Put `export SLURM_CLUSTERS={named[-1]}` in your login profile, and run it here too."
+    return [error("slurm-refused", evidence, fix)]
+
+
 def try_out(name: str, script: str) -> list[Finding]:
     """Ask whether Slurm would take a job, without submitting it."""
+    if elsewhere := _out_of_sight(name, script):
+        return elsewhere
     answer = host.run(["sbatch", "--test-only"], stdin=script, env=_environment(script))
     return [_refusal(name, answer.stderr)] if answer.returncode else []
 
 
 def submit(script: Path, after: str = "") -> str:
-    argv = ["sbatch", "--parsable"]
+    argv, text = ["sbatch", "--parsable"], host.read(script).decode()
+    if elsewhere := _out_of_sight(script.stem, text):
+        raise JaxbuildError(f"Could not submit {script}.", elsewhere)
     if after:
         # Without the second option a job behind a failed one waits for ever.
         argv += [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
-    answer = host.run([*argv, str(script)], env=_environment(host.read(script).decode()))
+    answer = host.run([*argv, str(script)], env=_environment(text))
     job = re.search(r"^(\d+)(;\S+)?$", answer.stdout, re.M)
     if answer.returncode or not job:
         refusal = _refusal(script.stem, answer.stderr or answer.stdout)
         raise JaxbuildError(f"Could not submit {script}.", [refusal])
     return job[1]
+
+
+def _each_task(job: str) -> list[str]:
+    """sacct gives the tasks of an array that never started in one row, as 7_[0,2-5%4]."""
+    array, bracket, tasks = job.partition("[")
+    if not bracket:
+        return [job]
+    spans = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", tasks.partition("%")[0])
+    return [
+        f"{array}{task}"
+        for first, last, step in spans
+        for task in range(int(first), int(last or first) + 1, int(step or 1))
+    ]
+
+
+def _history(job_ids: Iterable[str]) -> list[list[str]]:
+    argv = ["sacct", "--noheader", "--parsable2", "--allocations", "--format=JobID,State,JobName"]
+    # Alone among Slurm's commands, sacct does not read this variable.
+    if clusters := host.environ().get("SLURM_CLUSTERS"):
+        argv.append(f"--clusters={clusters}")
+    rows = _rows(*argv, f"--jobs={','.join(sorted(job_ids))}") or []
+    return [[task, *rest] for job, *rest in rows for task in _each_task(job)]
 
 
 def states(job_ids: Iterable[str]) -> dict[str, JobState] | None:
@@ -107,10 +152,8 @@ def states(job_ids: Iterable[str]) -> dict[str, JobState] | None:
     if rows is None:
         return None
     if gone := wanted - {row[0].partition("_")[0] for row in rows}:
-        plain = ("--noheader", "--parsable2", "--allocations", "--format=JobID,State,JobName")
-        history = _rows("sacct", *plain, f"--jobs={','.join(sorted(gone))}") or []
         # The queue is the authority on what is alive; accounting can lag behind it for good.
-        rows += [row for row in history if JobState(row[1].partition(" ")[0]).has_ended]
+        rows += [row for row in _history(gone) if JobState(row[1].partition(" ")[0]).has_ended]
     return {
         row[0]: JobState(row[1].partition(" ")[0], row[3] if len(row) == 4 else "")
         for row in rows

@@ -1,0 +1,57 @@
+"""What Slurm's commands are asked, for what the test cluster cannot show. They are fakes here."""
+
+import os
+
+import pytest
+
+from jaxbuild import slurm
+from jaxbuild.diagnosis import cause_of
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    def make(name, body):
+        (tmp_path / name).write_text(f"#!/bin/bash\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+
+    return make
+
+
+def test_sbatch_gets_the_users_access_and_defaults_but_nothing_of_another_job(fake, monkeypatch):
+    fake("sbatch", "compgen -e | grep -E '^(SLURM|SBATCH)_' >&2; exit 1")
+    kept = ["SBATCH_WCKEY", "SLURM_CLUSTERS", "SLURM_SACK_SOCKET"]
+    for name in [*kept, "SBATCH_ACCOUNT", "SBATCH_WAIT", "SLURM_JOB_ID", "SLURM_CONF_OUT"]:
+        monkeypatch.setenv(name, "x")
+    (refusal,) = slurm.try_out("compile", "#SBATCH --account=a\n")
+    assert refusal.evidence.partition(": ")[2].split() == kept
+
+
+def test_accounting_is_asked_of_the_same_cluster_as_the_queue(fake, monkeypatch):
+    fake("squeue", "")
+    fake("sacct", '[[ $* == *--clusters=far* ]] && echo "7_[1-5:2]|TIMEOUT|jaxbuild-test"')
+    monkeypatch.setenv("SLURM_CLUSTERS", "far")
+    assert slurm.states(["7"]) == dict.fromkeys(("7_1", "7_3", "7_5"), slurm.JobState("TIMEOUT"))
+
+
+@pytest.mark.parametrize(
+    ("name", "running"),
+    [("SIGNALING", True), ("STAGE_OUT", True), ("RESIZING", True), ("EXPEDITING", False)],
+)
+def test_passing_states_are_no_end(name, running):
+    assert (slurm.JobState(name).is_running, slurm.JobState(name).has_ended) == (running, False)
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("CPU count specification invalid", "slurm-partition"),
+        ("Memory required by task is not available", "slurm-partition"),
+        ("Requested nodes not in this partition", "slurm-partition"),
+        ("Partition in DOWN state", "slurm-partition"),
+        ("Requested account has breached requested QOS usage threshold", "slurm-qos-limit"),
+    ],
+)
+def test_slurms_refusals_have_a_cause(message, cause):
+    assert cause_of(f"sbatch: error: Batch job submission failed: {message}") == cause
