@@ -188,3 +188,13 @@ def test_every_requirement_for_pip_is_well_formed():
 def test_the_docs_hold_the_current_matrix(jaxbuild):
     page = Path(__file__).parents[2] / "docs/matrix.md"
     assert page.read_text() == jaxbuild("compat", "--table").out
+
+
+def test_only_the_route_that_installs_nvidias_wheels_caps_them():
+    capped = [
+        (offer.version, offer.route, offer.cuda)
+        for offer in offers.ready_made()
+        for requirement in offer.requirements
+        if requirement.startswith("nvidia-cuda-nvcc")
+    ]
+    assert capped == [("0.4.35", "wheels", 12)]

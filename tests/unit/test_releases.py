@@ -104,6 +104,11 @@ def test_bundled_cuda_keeps_the_modules_away():
     assert "nvidia-cudnn-cu13>=9.12.0.46,<10.0" in planned.step("packages")["commands"][-1]
 
 
+def test_a_bundled_build_gets_no_nvcc_wheel_that_breaks_its_import():
+    planned = plan("0.4.35", "cuda.origin=bundled")
+    assert "nvidia-cuda-nvcc-cu12<12.9" in planned.step("packages")["commands"][-1]
+
+
 def test_rocm_releases_get_their_own_rc_file_and_wheels():
     planned = plan("0.10.2", "gpu.backend=rocm", "gpu.amd_targets=gfx90a")
     assert "--bazel_startup_options=--bazelrc=build/rocm/rocm.bazelrc" in planned.build_py()
