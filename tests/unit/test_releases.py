@@ -1,5 +1,7 @@
 """Each release is spoken to in its own way."""
 
+import re
+
 import pytest
 from support import plans
 from support.plans import gcc, library, python
@@ -153,6 +155,19 @@ def test_a_recipe_adds_patches_options_and_a_local_xla():
     assert copy[-2:] == ["--tree=/p/xla", f"--target={xla}"]
     assert f"--bazel_options=--override_repository=xla={xla}" in planned.build_py()
     assert "--bazel_options=--copt=-O1" in planned.build_py()
+
+
+@pytest.mark.parametrize(
+    ("version", "overrides"),
+    [
+        ("0.4.6", ["repository=org_tensorflow"]),
+        ("0.10.0", ["repository=xla"]),
+        ("0.10.1", ["repository=xla", "module=xla"]),
+    ],
+)
+def test_a_local_xla_is_named_as_the_release_names_it(version, overrides):
+    words = " ".join(plan(version, checkout={"xla": "/p/xla"}).build_py())
+    assert re.findall(r"--override_(\w+=\w+)", words) == overrides
 
 
 @pytest.mark.parametrize("typed", ["0.4.30", "v0.4.30", " jaxlib-v0.4.30", "JAX==0.4.30"])

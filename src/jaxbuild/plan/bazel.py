@@ -131,6 +131,9 @@ def jax_options(target: Target, site: Site, xla: str) -> list[str]:
     if xla:
         repository = "org_tensorflow" if older(release.version, "0.4.7") else "xla"
         words.append(f"--override_repository={repository}={xla}")
+        # As build.py's own --local_xla_path does: under Bzlmod, XLA is a module.
+        if not older(release.version, "0.10.1"):
+            words.append(f"--override_module=xla={xla}")
     return words
 
 
