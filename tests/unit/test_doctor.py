@@ -277,3 +277,23 @@ def test_a_python_that_is_none(jaxbuild, tmp_path):
     assert jaxbuild("doctor", "--python", tmp_path / "absent").status == 2
     outcome = jaxbuild("doctor", "--json", "--python", "/bin/false")
     assert (outcome.status, outcome.json["findings"][0]["cause"]) == (1, "python-unusable")
+
+
+def fixes(facts):
+    return {finding.cause: finding.fix for finding in judge(facts)}
+
+
+def test_a_release_later_than_the_table_of_source_builds_is_judged_by_its_own_wheels():
+    skewed = packages("0.12.0") | {"jax": Package("0.12.1", requires=["jaxlib==0.12.1"])}
+    assert " jaxlib==0.12.1 " in fixes(replace(HEALTHY, packages=skewed))["jax-jaxlib-mismatch"]
+    old_cudnn = packages("0.12.0", **{"nvidia-cudnn-cu12": "9.8.0.87"})
+    assert ">=9.10.2," in fixes(replace(HEALTHY, packages=old_cudnn))["cudnn-mismatch"]
+
+
+def test_no_fix_brings_an_nvcc_wheel_that_breaks_the_import():
+    cap = "nvidia-cuda-nvcc-cu12<12.9"
+    found = fixes(replace(HEALTHY, packages=packages("0.4.35"), tools={}, libdevice=[]))
+    assert cap in found["ptxas-missing"]
+    assert cap in found["libdevice-missing"]
+    cpu_only = dict.fromkeys(("jax", "jaxlib"), Package("0.4.35"))
+    assert cap in fixes(replace(HEALTHY, packages=cpu_only, attempt=ON_CPU))["cpu-only-jaxlib"]

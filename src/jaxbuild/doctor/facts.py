@@ -11,7 +11,7 @@ from typing import Any, Self
 from packaging.version import InvalidVersion, Version
 
 from jaxbuild import resources
-from jaxbuild.release import table
+from jaxbuild.release import published
 from jaxbuild.release.model import CudaSupport
 
 _GPU_ROW = re.compile(r"(?m)^(\d+), *(.+), *(\d+(?:\.\d+)+), *(\d*)[^,\n]*, *(\d*)[^,\n]*$")
@@ -143,8 +143,8 @@ class Facts:
     def gpus(self) -> list[Gpu]:
         rows = _GPU_ROW.findall(self.smi.output) if self.smi.status == 0 else []
         return [
-            Gpu(i, name, driver, int(used or 0), int(all or 0))
-            for i, name, driver, used, all in rows
+            Gpu(i, name, driver, int(used or 0), int(total or 0))
+            for i, name, driver, used, total in rows
         ]
 
     @property
@@ -177,7 +177,7 @@ class Facts:
 
     @property
     def support(self) -> CudaSupport | None:
-        return table.nearest(self.jaxlib).cuda.get(self.cuda or 0) if self.jaxlib else None
+        return published.release(self.jaxlib).cuda.get(self.cuda or 0) if self.jaxlib else None
 
     def pip(self, *words: str) -> str:
         """A command to paste."""

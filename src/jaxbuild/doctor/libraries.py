@@ -133,13 +133,12 @@ def _stub(facts: Facts, file: File, cause: str) -> Iterator[Finding]:
 
 
 def _driver_library(facts: Facts) -> Iterator[Finding]:
-    choice = loader.choose(facts, "libcuda.so.1", [])
+    choice, wsl = loader.choose(facts, "libcuda.so.1", []), knowledge()["wsl_folder"]
+    use_wsl = f"`export LD_LIBRARY_PATH={wsl}:$LD_LIBRARY_PATH`"
     if not choice:
         if facts.has_wsl_driver:
-            folder = knowledge()["wsl_folder"]
-            evidence = f"Under WSL the driver's libcuda.so.1 is in {folder}, which is not searched."
-            fix = f"`export LD_LIBRARY_PATH={folder}:$LD_LIBRARY_PATH`"
-            yield error("cuda-lib-not-loadable", evidence, fix)
+            evidence = f"Under WSL the driver's libcuda.so.1 is in {wsl}, which is not searched."
+            yield error("cuda-lib-not-loadable", evidence, use_wsl)
         elif facts.has_gpu:
             fix = "In a container, pass --nv or --gpus. Else tell the admins."
             yield error("cuda-lib-not-loadable", "There is a GPU, but no libcuda.so.1.", fix)
@@ -148,8 +147,7 @@ def _driver_library(facts: Facts) -> Iterator[Finding]:
     yield from _stub(facts, file, "driver-unusable")
     if facts.has_wsl_driver and "/wsl/" not in file.real:
         evidence = f"Under WSL only Windows's driver works, but {file.path} would load."
-        fix = f"`export LD_LIBRARY_PATH={knowledge()['wsl_folder']}:$LD_LIBRARY_PATH`"
-        yield error("driver-unusable", evidence, fix)
+        yield error("driver-unusable", evidence, use_wsl)
     elif (
         facts.driver and version.count(".") and major(version) > 1 and older(version, facts.driver)
     ):

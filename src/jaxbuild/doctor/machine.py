@@ -19,18 +19,14 @@ _NEARLY_ALL = 0.95
 def _gpu(facts: Facts, needs_gpu: bool) -> Iterator[Finding]:
     smi, hidden = facts.smi, facts.env.get("CUDA_VISIBLE_DEVICES")
     said = " ".join(smi.output.split())[:300]
+    # A login node often has the program and no GPU, and then says that there is no driver.
+    expects_gpu = needs_gpu or facts.has_device_files
+    is_broken = smi.status and cause_of(said) == "driver-unusable"
     if smi.status is None:
         evidence = "nvidia-smi does not answer, which usually means that the driver is stuck."
-        finding = error if needs_gpu or facts.has_device_files else warning
+        finding = error if expects_gpu else warning
         yield finding("driver-unusable", evidence, fix_for("driver-unusable"))
-    elif (
-        smi.status
-        and cause_of(said) == "driver-unusable"
-        and (
-            # A login node often has the program and no GPU, and then says that there is no driver.
-            needs_gpu or facts.has_device_files or "communicate" not in said
-        )
-    ):
+    elif is_broken and (expects_gpu or "communicate" not in said):
         yield error("driver-unusable", f"nvidia-smi says: {said}", fix_for("driver-unusable"))
     elif not facts.has_gpu and needs_gpu:
         fix = "See `sinfo -o '%P %G'`, then pass --set slurm.verify.partition=NAME."

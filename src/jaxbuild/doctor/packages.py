@@ -1,6 +1,5 @@
 """Checks jax, jaxlib, the plugins and NumPy against each other, and against the system."""
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -11,7 +10,7 @@ from jaxbuild.diagnosis.causes import fix_for
 from jaxbuild.doctor import loader
 from jaxbuild.doctor.facts import Facts, Package, knowledge
 from jaxbuild.findings import Finding, error, warning
-from jaxbuild.release import table
+from jaxbuild.release import published, table
 from jaxbuild.release.model import major, older
 
 
@@ -34,7 +33,7 @@ def _unmet(package: Package, name: str, installed: Package) -> Requirement | Non
 def _skew(facts: Facts) -> Iterator[Finding]:
     jax, jaxlib = facts.packages.get("jax"), facts.packages["jaxlib"]
     if jax and (_unmet(jax, "jaxlib", jaxlib) or older(jax.release, jaxlib.release)):
-        newest = table.nearest(max(jax.release, jaxlib.release, key=Version)).version
+        newest = published.nearest(jax.release)
         version = jaxlib.release if older(jax.release, jaxlib.release) else newest
         pins = [f"{name}=={version}" for name in ("jax", "jaxlib", *facts.plugins)]
         evidence = f"jax {jax.version} does not work with jaxlib {jaxlib.version}."
@@ -64,7 +63,7 @@ def _numpy(facts: Facts) -> Iterator[Finding]:
         yield error(
             "numpy-abi",
             evidence,
-            facts.pip("install", *table.nearest(facts.jaxlib).hard_caps, "ml_dtypes<0.5"),
+            facts.pip("install", *published.release(facts.jaxlib).hard_caps, "ml_dtypes<0.5"),
         )
     elif wanted := _unmet(facts.packages["jaxlib"], "numpy", numpy):
         evidence = f"jaxlib {facts.jaxlib} needs {wanted}, and this is {numpy.version}."
@@ -98,7 +97,7 @@ def _system(facts: Facts) -> Iterator[Finding]:
         yield error(
             "libstdcxx-too-old",
             f"{choice.file.path} ({choice.why}) lacks {', '.join(lacking[-3:])}, which JAX needs.",
-            facts.without("LD_LIBRARY_PATH", os.path.dirname(choice.file.path))
+            facts.without("LD_LIBRARY_PATH", choice.file.folder)
             if is_ours
             else fix_for("libstdcxx-too-old"),
         )
@@ -111,15 +110,21 @@ def check(facts: Facts) -> Iterator[Finding]:
     yield from _numpy(facts)
     yield from _system(facts)
     if facts.gpus and not facts.has_gpu_support:
-        offered = table.nearest(facts.jaxlib).cuda
-        usable = [c for c in offered if c >= 12 and _serves(facts, c)]
-        extra = f"jax[cuda{max(usable, default=12)}]"
-        is_pinnable = usable and offered[max(usable)].packages
         yield error(
             "cpu-only-jaxlib",
             f"There is a GPU ({facts.gpus[0].name}), but jaxlib {facts.jaxlib} has no GPU plugin.",
-            facts.pip("install", *([f"{extra}=={facts.jaxlib}"] if is_pinnable else ["-U", extra])),
+            facts.pip("install", *_with_cuda(facts)),
         )
+
+
+def _with_cuda(facts: Facts) -> list[str]:
+    """What to ask pip for: the same release, if it has wheels that this GPU and driver run."""
+    offered = published.release(facts.jaxlib).cuda
+    usable = [c for c in offered if c >= 12 and _serves(facts, c)]
+    cuda = max(usable, default=12)
+    if not usable or not offered[cuda].packages:
+        return ["-U", f"jax[cuda{cuda}]"]
+    return [f"jax[cuda{cuda}]=={facts.jaxlib}", *published.nvidia_caps(facts.jaxlib, cuda)]
 
 
 def _serves(facts: Facts, cuda: int) -> bool:

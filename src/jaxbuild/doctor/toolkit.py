@@ -7,7 +7,7 @@ from jaxbuild.diagnosis.causes import fix_for
 from jaxbuild.doctor import loader
 from jaxbuild.doctor.facts import Facts, File, knowledge
 from jaxbuild.findings import Finding, error, note, warning
-from jaxbuild.release import table
+from jaxbuild.release import published, table
 from jaxbuild.release.model import major, older, series
 
 _WHY = {
@@ -41,9 +41,16 @@ def _use_folder(folder: str) -> str:
     return f'`export XLA_FLAGS="$XLA_FLAGS "{shlex.quote(f"--xla_gpu_cuda_data_dir={folder}")}`'
 
 
+def _reinstall_nvcc(facts: Facts) -> str:
+    """By force, since pip would not notice that a file of it was removed or overwritten."""
+    wheel = facts.wheel_name("cuda-nvcc")
+    caps = published.nvidia_caps(facts.jaxlib, facts.cuda or 0)
+    wanted = next((cap for cap in caps if cap.startswith(wheel)), wheel)
+    return facts.pip("install", "--force-reinstall", wanted)
+
+
 def _get_ptxas(facts: Facts, instead_of: File | None = None) -> str:
-    # Reinstalled, since pip would not notice that its file was removed or overwritten.
-    install = facts.pip("install", "--force-reinstall", facts.wheel_name("cuda-nvcc"))
+    install = _reinstall_nvcc(facts)
     if instead_of and instead_of.origin == "PATH":
         return f"{facts.without('PATH', instead_of.folder)}, and {install}."
     if instead_of and instead_of.origin in ("XLA_FLAGS", "CUDA_ROOT"):
@@ -84,7 +91,7 @@ def _older_cuda(facts: Facts, ptxas: File | None) -> str:
     return "The last JAX for CUDA 11 is 0.4.25: " + facts.pip(
         "install",
         "jax[cuda11_pip]==0.4.25",
-        "--find-links=https://storage.googleapis.com/jax-releases/jax_cuda_releases.html",
+        f"--find-links={published.routes()['own_index']['cuda_page']}",
     )
 
 
@@ -121,11 +128,10 @@ def _nvlink(facts: Facts, ptxas: File) -> Iterator[Finding]:
 def _libdevice(facts: Facts) -> Iterator[Finding]:
     searched = [f for origin in _search_order(facts) for f in facts.cuda_folders.get(origin, ())]
     if not any(folder in facts.libdevice for folder in searched):
-        install = facts.pip("install", "--force-reinstall", facts.wheel_name("cuda-nvcc"))
         yield error(
             "libdevice-missing",
             f"There is no nvvm/libdevice in any of: {', '.join(searched)}.",
-            _use_folder(facts.libdevice[0]) if facts.libdevice else install,
+            _use_folder(facts.libdevice[0]) if facts.libdevice else _reinstall_nvcc(facts),
         )
 
 

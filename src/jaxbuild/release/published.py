@@ -42,6 +42,11 @@ def versions() -> Sequence[str]:
     return sorted({*on_index(), *(release.version for release in table.releases())}, key=Version)
 
 
+def nearest(version: str) -> str:
+    """The newest known release that is not newer than `version`; else the oldest."""
+    return next((v for v in reversed(versions()) if not older(version, v)), versions()[0])
+
+
 @cache
 def release(version: str) -> Release:
     """One later than the table is like the table's last, but for what its wheels ask for."""
