@@ -93,7 +93,18 @@ def test_the_users_files_are_copied_and_nothing_of_theirs_is_lost(container, tmp
     assert text_of(container(f"{options} --force")) == (tmp_path / "out/Dockerfile").read_text()
 
 
-@pytest.mark.parametrize("line", ["--index-url https://ada:hunter2@a.test/simple", "-r other.txt"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--index-url https://ada:hunter2@a.test/simple",
+        "-r other.txt",
+        "\ufeff-r other.txt",
+        "-rother.txt",
+        "-c other.txt  # pins",
+        "--editable=.",
+        "  - '-r other.txt'",
+    ],
+)
 def test_a_list_that_cannot_go_into_an_image_is_refused(container, tmp_path, line):
     (tmp_path / "wanted.txt").write_text(f"{line}\n")
     assert "hunter2" not in container("--requirements wanted.txt -o Dockerfile", status=2)["error"]
@@ -120,3 +131,19 @@ def test_a_source_build_gets_libraries_no_older_than_its_own():
     newer = replace(matched, provenance=matched.provenance | {"glibc": "2.34"})
     with pytest.raises(JaxbuildError, match="cannot be packaged"):
         choosing.for_build(host, choosing.Request(os="rockylinux8"), newer)
+
+
+def test_a_list_may_name_urls_and_a_new_folder_may_take_the_output(container, tmp_path):
+    lines = "-e git+https://a.test/b#egg=b\n--extra-index-url https://a.test\n--require-hashes\n"
+    (tmp_path / "wanted.txt").write_text(lines)
+    container("--requirements wanted.txt -o new/")
+    assert (tmp_path / "new/Dockerfile").is_file()
+
+
+@pytest.mark.parametrize(("python", "cap"), [("3.11.2", "scipy<1.11"), ("3.12.3", "scipy<1.13")])
+def test_a_source_build_is_packaged_with_the_caps_that_it_was_installed_with(python, cap):
+    planned = plans.plan(version="0.4.13", cpu=True, machine={"python": plans.python(python)})
+    host = containing.host_of("juwels", [], Given())
+    requirements = choosing.for_build(host, choosing.Request(), planned.build).verdict.requirements
+    assert cap in requirements
+    assert requirements == planned.file("constraints.txt").split()

@@ -96,7 +96,8 @@ def container(
         containing.base_image(base_image, format) if base_image else "",
     )
     path = Path(saved_as or DEFAULT_NAMES[format]).expanduser()
-    path = path / DEFAULT_NAMES[format] if path.is_dir() else path
+    if path.is_dir() or (saved_as or "").endswith("/"):
+        path /= DEFAULT_NAMES[format]
     layers = options.overrides(settings, project, account, None)
     host = containing.host_of(recipe_name, layers, given)
     inputs = containing.Inputs(requirements, environment, reference, root)

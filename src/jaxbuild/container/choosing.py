@@ -168,7 +168,8 @@ def _options(selection: Selection) -> str:
 def for_build(host: Situation, request: Request, build: Build) -> Selection:
     """An image that can run a source build's wheels: nothing in it is older than at build time."""
     made, release = build.provenance, published.release(build.version)
-    cuda, requirements = made.get("cuda"), [*release.jaxlib_packages, *release.caps]
+    cuda = made.get("cuda")
+    requirements = [*release.jaxlib_packages, *release.caps_for(build.abi.removesuffix("t"))]
     offer, route = Offer(build.version, "source"), "wheels"
     if cuda:
         offer = replace(offer, toolkit=cuda["version"])

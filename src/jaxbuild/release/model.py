@@ -52,6 +52,10 @@ class Release:
     def accepts(self, flag: str) -> bool:
         return flag in self.flags or f"{flag}=" in self.flags
 
+    def caps_for(self, python: str) -> Sequence[str]:
+        """The series of its day have no wheels for a later Python."""
+        return self.hard_caps if older(self.python_newest, series(python)) else self.caps
+
     @property
     def makes_wheel(self) -> bool:
         return self.era != "A"

@@ -23,6 +23,10 @@ from jaxbuild.work import reusing, surveying
 from jaxbuild.work.surveying import Given
 
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
+# pip's options that name a file or folder, also as an item of conda's list; a URL has a colon.
+_NAMES_A_FILE = re.compile(
+    r"(?m)^[ \t]*(?:- +['\"]?)?(?:-[rce] *|--(?:requirement|constraint|editable)[ =]+)[^:\s]+(?!\S)"
+)
 
 
 @dataclass(frozen=True)
@@ -104,12 +108,10 @@ def base_image(typed: str, format: str) -> str:
 
 def _read_list(option: str, path: Path) -> str:
     """The text of a file of packages that is to go into the image."""
-    text = path.read_text(encoding="utf-8", errors="replace")
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
     if redact(text) != text:
         raise BadInput(f"{option} {path} holds a password or token, which the image would keep.")
-    if other := re.search(
-        r"(?m)^[\s-]*?(?:-r|-c|-e|--requirement|--constraint)[ =]+[^:\s]+$", text
-    ):
+    if other := _NAMES_A_FILE.search(text):
         raise BadInput(f"{option} {path} names a file that is not copied: {other[0].strip()}")
     return text
 
