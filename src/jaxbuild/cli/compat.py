@@ -1,6 +1,5 @@
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -40,9 +39,9 @@ def compat(
     rules that release out, and the smallest change that would let it in.
     """
     from jaxbuild.cli import output
-    from jaxbuild.compat import advice, matrix, offers, rules, spelling
+    from jaxbuild.compat import matrix, offers, spelling
+    from jaxbuild.compat.answer import answer
     from jaxbuild.findings import has_error
-    from jaxbuild.plan import checks, target
     from jaxbuild.recipe import load
     from jaxbuild.work import surveying
 
@@ -57,36 +56,22 @@ def compat(
     layers = [*options.overrides(settings, project, account, None), *given.layers()]
     situation = surveying.situation(load.load(recipe_name, layers), given)
 
-    verdicts = rules.judge_all(situation, version)
-    choices = [verdict for verdict in verdicts if verdict.fits]
-    rejected = [v for v in verdicts if not v.fits] if version else advice.worth_telling(verdicts)
-    findings = list(checks.modules(situation.machine, ()))
-    if situation.backend == "cpu" and not cpu and situation.recipe.gpu.backend == "auto":
-        findings.append(target.no_gpu_found("these are for the CPU", "--gpu a100 --driver 535"))
-    if not choices:
-        findings += advice.ruled_out(version, verdicts, rules.judge_all(situation))
-    elif version and choices[0].offer.route == "source":
-        ready_made = [verdict for verdict in verdicts if verdict.offer.route != "source"]
-        why = advice.ruled_out(version, ready_made, rules.judge_ready_made(situation))
-        findings += [replace(finding, severity="note") for finding in why]
-    elif not version:
-        findings += advice.why_not_newer(choices[0], verdicts)
-
+    found = answer(situation, version)
     if as_json:
         output.print_json(
             {
                 "machine": _facts(situation),
-                "choices": [_as_json(verdict) for verdict in choices],
-                "rejected": [_as_json(verdict) for verdict in rejected],
-                "findings": output.findings_json(findings),
+                "choices": [_as_json(verdict) for verdict in found.choices],
+                "rejected": [_as_json(verdict) for verdict in found.rejected],
+                "findings": output.findings_json(found.findings),
             }
         )
     else:
         _print_facts(situation)
-        _print_choices(choices, every=every or bool(version))
-        _print_refusals(rejected if version or every or not choices else [])
-        output.findings(findings, err=False)
-    sys.exit(1 if has_error(findings) else 0)
+        _print_choices(found.choices, every=every or bool(version))
+        _print_refusals(found.rejected if version or every or not found.choices else [])
+        output.findings(found.findings, err=False)
+    sys.exit(1 if has_error(found.findings) else 0)
 
 
 def _facts(situation: "Situation") -> dict[str, Any]:
