@@ -1,4 +1,4 @@
-"""What Slurm's commands are asked, for what the test cluster cannot show. They are fakes here."""
+"""What other versions and set-ups of Slurm and Lmod say. Their commands are fakes here."""
 
 import os
 
@@ -55,3 +55,14 @@ def test_passing_states_are_no_end(name, running):
 )
 def test_slurms_refusals_have_a_cause(message, cause):
     assert cause_of(f"sbatch: error: Batch job submission failed: {message}") == cause
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ('Cannot load module "b" because this module set a conflict: "a/1"', "module-dependency"),
+        ("it could not find any of the following modules", "module-not-found"),
+    ],
+)
+def test_lmods_later_refusals_have_a_cause(message, cause):
+    assert cause_of(f"Lmod has detected the following error: {message}") == cause

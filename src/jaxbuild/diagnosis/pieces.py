@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from jaxbuild.diagnosis.redacting import without_secrets
 from jaxbuild.diagnosis.signs import flatten
-from jaxbuild.runner.redaction import redact
 
 SIZE = 1 << 18
 _OVERLAP = 1 << 14  # more than any message with its lines around it
@@ -28,15 +28,7 @@ _PREFIX = rb"""[ ]{0,4}+(?:
     | E(?=[ ]{3})                               # pytest
     )""" % (_TIME, _TIME)
 _PREFIXES = re.compile(rb"\n%s(?:%s(?:%s|)|)" % (_PREFIX, _PREFIX, _PREFIX), re.VERBOSE)
-_CREDENTIAL = re.compile(
-    r"(?i)((?:authorization:[ ]*(?:bearer|basic|token)|bearer)[ ]+"
-    r"|(?:secret|api_?key|access_key|signature|credential|passwd)\w{0,20}=)[^\s&'\"]+"
-)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def without_secrets(text: str) -> str:
-    return _CREDENTIAL.sub(r"\1***", redact(text))
 
 
 @dataclass(frozen=True)

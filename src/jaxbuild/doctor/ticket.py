@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from jaxbuild import scripts
-from jaxbuild.diagnosis.pieces import without_secrets
+from jaxbuild.diagnosis.redacting import without_secrets
 from jaxbuild.doctor.facts import Facts
 from jaxbuild.findings import Finding
 

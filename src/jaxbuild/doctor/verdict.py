@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from jaxbuild.diagnosis import UNKNOWN, catalogue, findings_in
 from jaxbuild.diagnosis.causes import fix_for
-from jaxbuild.diagnosis.pieces import without_secrets
+from jaxbuild.diagnosis.redacting import without_secrets
 from jaxbuild.doctor import libraries, machine, packages, toolkit
 from jaxbuild.doctor.facts import Facts
 from jaxbuild.findings import Finding, error, has_error, note, warning, worst_first
