@@ -102,13 +102,11 @@ def try_out(name: str, script: str) -> list[Finding]:
 
 
 def submit(script: Path, after: str = "") -> str:
-    argv, text = ["sbatch", "--parsable"], host.read(script).decode()
-    if elsewhere := _out_of_sight(script.stem, text):
-        raise JaxbuildError(f"Could not submit {script}.", elsewhere)
+    argv = ["sbatch", "--parsable"]
     if after:
         # Without the second option a job behind a failed one waits for ever.
         argv += [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
-    answer = host.run([*argv, str(script)], env=_environment(text))
+    answer = host.run([*argv, str(script)], env=_environment(host.read(script).decode()))
     job = re.search(r"^(\d+)(;\S+)?$", answer.stdout, re.M)
     if answer.returncode or not job:
         refusal = _refusal(script.stem, answer.stderr or answer.stdout)
@@ -131,7 +129,7 @@ def _each_task(job: str) -> list[str]:
 
 def _history(job_ids: Iterable[str]) -> list[list[str]]:
     argv = ["sacct", "--noheader", "--parsable2", "--allocations", "--format=JobID,State,JobName"]
-    # Alone among Slurm's commands, sacct does not read this variable.
+    # Unlike squeue, sacct does not read this variable.
     if clusters := host.environ().get("SLURM_CLUSTERS"):
         argv.append(f"--clusters={clusters}")
     rows = _rows(*argv, f"--jobs={','.join(sorted(job_ids))}") or []

@@ -2,12 +2,10 @@
 
 import re
 
-import pytest
 from support.cluster import wait_for
 from support.own_slurm import own_slurm
 
 from jaxbuild import slurm
-from jaxbuild.errors import JaxbuildError
 
 JOB = "#!/bin/bash\n#SBATCH --job-name=jaxbuild-test\n#SBATCH --account=alpha\n{}\ntrue\n"
 
@@ -52,6 +50,3 @@ def test_a_job_for_a_cluster_that_is_not_asked_is_refused(user, project, monkeyp
     monkeypatch.setenv("SLURM_CONF", user.env["SLURM_CONF"])
     (refusal,) = slurm.try_out("compile", (project / "other").read_text())
     assert "export SLURM_CLUSTERS=other" in refusal.fix
-    with pytest.raises(JaxbuildError) as raised:
-        slurm.submit(project / "other")
-    assert raised.value.findings[0].fix == refusal.fix
