@@ -96,6 +96,20 @@ def test_uv_is_told_what_pip_was(tmp_path):
     assert "UV_DEFAULT_INDEX" not in pip_settings.for_uv(["uv"], env | {"UV_INDEX_URL": "own"})[1]
 
 
+@pytest.mark.parametrize(
+    ("given", "added"),
+    [
+        ({}, {"UV_NATIVE_TLS": "1", "UV_SYSTEM_CERTS": "1"}),
+        ({"UV_NATIVE_TLS": "0"}, {}),
+        ({"REQUESTS_CA_BUNDLE": "/ca.pem"}, {"SSL_CERT_FILE": "/ca.pem"}),
+        ({"CURL_CA_BUNDLE": "/ca.pem", "PIP_CERT": "/pip.pem"}, {"SSL_CERT_FILE": "/pip.pem"}),
+    ],
+)
+def test_uv_trusts_the_certificates_that_pip_would(given, added):
+    env = {"PIP_CONFIG_FILE": os.devnull, **given}
+    assert pip_settings.for_uv(["uv"], env)[1] == env | added
+
+
 def test_ptxas_and_libdevice_must_both_be_there(tmp_path):
     for name, missing in (("bin/ptxas", "ptxas"), ("nvvm/libdevice/libdevice.10.bc", "libdevice")):
         with pytest.raises(Failure, match=missing):

@@ -17,6 +17,8 @@ _VARIABLES = {
     "timeout": ("UV_HTTP_TIMEOUT",),
 }
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
+_BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_SYSTEM_TRUST = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS")  # uv's earlier and later name
 _LINKS = "--find-links="
 
 
@@ -58,8 +60,12 @@ def for_uv(command: List[str], env: Mapping[str, str]) -> Tuple[List[str], Dict[
     if "extra-index-url" in settings:
         # As pip does. uv would stop at the first index that has any version of a package.
         result.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
-    if "cert" in settings:
-        result["SSL_CERT_FILE"] = os.path.expanduser(settings["cert"])
+    # pip also trusts these bundles and the system's; uv by itself only the roots that it carries.
+    bundle = settings.get("cert") or next(filter(None, map(env.get, _BUNDLES)), "")
+    if bundle:
+        result["SSL_CERT_FILE"] = os.path.expanduser(bundle)
+    elif not any(map(env.get, _SYSTEM_TRUST)):
+        result.update(dict.fromkeys(_SYSTEM_TRUST, "1"))
     if "proxy" in settings:
         names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
         result.update(dict.fromkeys(names, settings["proxy"]))
