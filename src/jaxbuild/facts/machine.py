@@ -28,13 +28,18 @@ def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
         raise JaxbuildError(f"Could not inspect this machine:\n{shell.stderr.strip()[-2000:]}")
     answer = json.loads(shell.stdout.splitlines()[-1])
     reports = _MODULE_REPORT.findall(shell.stdout)
-    errors = {name: text.strip() for name, text, status in reports if status != "0"}
+    errors = {name: text.strip() for name, text, status in reports if _failed(text, status)}
     marked = answer.pop("is_site")
     machine = _from_answer(answer, errors, has_modules=len(reports) == len(modules))
     loaded_none = len(errors) == len(reports)
     if may_be_away and modules and loaded_none and not marked:
         return expected(recipe, machine)
     return _with_expected_gaps(recipe, machine) if errors or not machine.has_modules else machine
+
+
+def _failed(output: str, status: str) -> bool:
+    # Environment Modules 3.2 ends with status 0 whatever happens.
+    return status != "0" or bool(re.search(r"\):ERROR:\d+:", output))
 
 
 def _question(recipe: Recipe, gpu: bool) -> dict[str, Any]:
