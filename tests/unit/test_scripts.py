@@ -69,6 +69,14 @@ def test_a_recipe_value_reaches_a_step_unchanged(value, tmp_path):
     assert not os.listdir(tmp_path)
 
 
+def test_a_step_can_load_a_module_where_lmod_exports_no_function(tmp_path):
+    fake = 'module() { __lmod_internal_module_cmd "$@"; }\n'
+    (tmp_path / "init").write_text(fake + '__lmod_internal_module_cmd() { echo "$*"; }\n')
+    script = plans.plan("juwels", f"modules.init={tmp_path}/init").file("verify.sbatch")
+    script = script.rpartition("\nexec ")[0] + "\nexec bash -c 'module load in/step'"
+    assert subprocess.check_output(["bash", "-c", script], text=True).endswith("load in/step\n")
+
+
 def test_a_variable_with_no_value_leaves_no_empty_path_element():
     changes = [Change("prepend", "P", text.variable("UNSET")), Change("prepend", "P", "/a")]
     script = "\n".join([*map(scripts.export, changes), 'printf %s "$P"'])
