@@ -111,6 +111,21 @@ def test_only_a_module_that_is_needed_can_block():
     assert not plan(machine=machine, cpu=True).findings()
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        'Cannot load module "b" because these module(s) are loaded:\n   a',
+        'Cannot load module "b". At least one of these module(s) must be loaded:\n   a',
+        "You can only have one compiler module loaded at a time.",
+        "c/1(2):ERROR:151: Module 'c/1' depends on one of the module(s) 'a'",
+        "ERROR: Conflicting 'a' is loaded",
+    ],
+)
+def test_a_module_that_is_there_is_not_called_missing(said):
+    planned = plan(machine={"module_errors": {"Stages/2025": said}})
+    assert set(planned.findings()) == {"module-dependency"}
+
+
 def test_the_only_project_is_taken():
     build = plan().build
     assert build.paths.record.startswith("/project/moon/jaxbuild/ada/")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from jaxbuild.diagnosis import cause_of
 from jaxbuild.facts.model import Folder, Machine
 from jaxbuild.findings import Finding, error, note, warning
 from jaxbuild.plan.site import Site
@@ -41,7 +42,7 @@ def _module_failure(failed: Sequence[str], output: str) -> Finding:
     """One finding for all: in a hierarchy the later ones fail because of the first."""
     said = " ".join(output.split("\n\n")[0].split())[:300]
     others = f" Nor could: {', '.join(failed[1:])}." if failed[1:] else ""
-    depends = any(sign in output for sign in ("cannot be loaded", "conflict", "prereq", "without"))
+    depends = cause_of(output) == "module-dependency"
     return error(
         "module-dependency" if depends else "module-not-found",
         f"The module {failed[0]} could not be loaded ({said}).{others}",
