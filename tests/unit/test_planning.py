@@ -78,6 +78,17 @@ def test_all_problems_are_reported_at_once():
         assert expected in evidence
 
 
+@pytest.mark.parametrize(
+    ("partition", "time", "refused"),
+    [("develgpus", "0", True), ("develgpus,long", "300", False), ("develgpus,long", "601", True)],
+)
+def test_a_time_is_refused_only_if_the_job_would_never_start(partition, time, refused):
+    cluster = Cluster([Partition("develgpus", 120, 96), Partition("long", 600, 96)])
+    settings = (f"slurm.compile.partition={partition}", f"slurm.compile.time={time}")
+    found = plan("juwels", *settings, cluster=cluster).findings()
+    assert list(found) == ["slurm-qos-limit"] * refused
+
+
 def test_a_module_that_brought_nothing_is_not_hidden_by_the_fallback():
     assert "cuda-not-found-at-build" in plan(machine={"cudnn": None}).findings()
 

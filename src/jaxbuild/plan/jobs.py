@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from jaxbuild.facts.model import Cluster
+from jaxbuild.facts.model import Cluster, Partition
 from jaxbuild.findings import Finding, error
 from jaxbuild.plan.model import Command
 from jaxbuild.plan.site import fill_account
@@ -109,15 +109,24 @@ def _partition_problems(phase: Phase, request: Resources, cluster: Cluster) -> I
     default = [partition.name for partition in cluster.partitions if partition.is_default]
     # Where a QOS or a constraint picks the partition, the default one says nothing.
     implied = [] if request.qos or request.constraint else default
+    limits = []
     for name in request.partition.split(",") if request.partition else implied:
-        if name not in by_name:
+        if name in by_name:
+            limits.append(list(_over_limits(phase, request, by_name[name])))
+        else:
             fix = f"Set slurm.{phase}.partition. {did_you_mean(name, by_name)}"
             yield error("slurm-partition", f"There is no partition {name} for {phase}.", fix)
-            continue
-        limit, cpus = by_name[name].minutes, by_name[name].cpus
-        if limit is not None and minutes(request.time or "0") > limit and not request.qos:
-            evidence = f"{phase} asks for {request.time}; {name} allows {limit} minutes."
-            yield error("slurm-qos-limit", evidence, f"Pass --set slurm.{phase}.time={limit}.")
-        if (request.cpus or 0) > cpus:
-            evidence = f"{phase} asks for {request.cpus} cores; the nodes of {name} have {cpus}."
-            yield error("slurm-partition", evidence, f"Pass --set slurm.{phase}.cpus={cpus}.")
+    if all(limits):  # of several partitions, Slurm takes any that the job fits
+        yield from (finding for found in limits for finding in found)
+
+
+def _over_limits(phase: Phase, request: Resources, partition: Partition) -> Iterator[Finding]:
+    name, limit, cpus = partition.name, partition.minutes, partition.cpus
+    # To Slurm, a time of 0 asks for no limit at all.
+    too_long = request.time and limit is not None and not 0 < minutes(request.time) <= limit
+    if too_long and not request.qos:
+        evidence = f"{phase} asks for {request.time}; {name} allows {limit} minutes."
+        yield error("slurm-qos-limit", evidence, f"Pass --set slurm.{phase}.time={limit}.")
+    if (request.cpus or 0) > cpus:
+        evidence = f"{phase} asks for {request.cpus} cores; the nodes of {name} have {cpus}."
+        yield error("slurm-partition", evidence, f"Pass --set slurm.{phase}.cpus={cpus}.")
