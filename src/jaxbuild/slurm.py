@@ -104,12 +104,13 @@ def try_out(name: str, script: str) -> list[Finding]:
 
 def submit(script: Path, after: str = "", *, run: str = "", log: str = "") -> str:
     """With `run`, the job is noted in that folder, along with where its `log` begins."""
-    argv = ["sbatch", "--parsable"]
+    argv, text = ["sbatch", "--parsable"], host.read(script).decode()
+    if elsewhere := _out_of_sight(script.stem, text):
+        raise JaxbuildError(f"Could not submit {script}.", elsewhere)
     if after:
         # Without the second option a job behind a failed one waits for ever.
         argv += [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
-    env = _environment(host.read(script).decode())
-    job, said = host.call(runs.submit, run, str(script), log, argv, env)
+    job, said = host.call(runs.submit, run, str(script), log, argv, _environment(text))
     if not job:
         raise JaxbuildError(f"Could not submit {script}.", [_refusal(script.stem, said)])
     return job

@@ -6,6 +6,7 @@ import pytest
 
 from jaxbuild import slurm
 from jaxbuild.diagnosis import cause_of
+from jaxbuild.errors import JaxbuildError
 
 
 @pytest.fixture
@@ -26,6 +27,16 @@ def test_sbatch_gets_the_users_access_and_defaults_but_nothing_of_another_job(fa
         monkeypatch.setenv(name, "x")
     (refusal,) = slurm.try_out("compile", "#SBATCH --account=a\n")
     assert refusal.evidence.partition(": ")[2].split() == kept
+
+
+def test_a_job_that_could_not_be_followed_is_not_submitted(fake, monkeypatch, tmp_path):
+    fake("sbatch", "echo '7;far'")
+    (tmp_path / "job").write_text("#SBATCH --clusters=far\n")
+    monkeypatch.setenv("SLURM_CLUSTERS", "near")
+    with pytest.raises(JaxbuildError):
+        slurm.submit(tmp_path / "job")
+    monkeypatch.setenv("SLURM_CLUSTERS", "far")
+    assert slurm.submit(tmp_path / "job") == "7"
 
 
 def test_accounting_is_asked_of_the_same_cluster_as_the_queue(fake, monkeypatch):
