@@ -13,7 +13,7 @@ from jaxbuild.plan.model import Change, Command, Step, Supervision, tool
 from jaxbuild.plan.site import Site
 from jaxbuild.plan.target import Target
 from jaxbuild.recipe.schema import Recipe
-from jaxbuild.release.model import older, series
+from jaxbuild.release.model import older
 
 REHEARSAL_VERSION = "1.0"
 
@@ -77,9 +77,7 @@ class Steps:
         return [] if self.target.is_rehearsal else [self.site.disk_cache]
 
     def constraints(self) -> list[str]:
-        release = self.target.release
-        too_new = older(release.python_newest, series(self.target.python.version))
-        return list(release.hard_caps if too_new else release.caps)
+        return list(self.target.release.caps_for(self.target.python.version))
 
     def source(self) -> Step:
         source, checkout = self.paths.source, self.checkout
