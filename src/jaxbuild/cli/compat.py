@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @options.text_option("--cudnn", metavar="VERSION", help="The site's cuDNN.")
 @click.option("--all", "every", is_flag=True, help="List every choice, not each route's best.")
 @click.option("--table", is_flag=True, help="Print the whole matrix, whatever the machine.")
+@options.host
 @options.as_json
 def compat(
     recipe_name: str | None,

@@ -7,6 +7,7 @@ from jaxbuild.cli import options
 
 @click.command()
 @click.argument("sources", metavar="[LOG|BUILD]...", nargs=-1)
+@options.host
 @options.root
 @options.as_json
 def explain(sources: tuple[str, ...], root: str | None, as_json: bool) -> None:

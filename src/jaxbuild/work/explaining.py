@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from jaxbuild import host
 from jaxbuild.diagnosis.pieces import SIZE
 from jaxbuild.diagnosis.ranking import UNKNOWN, conclude
 from jaxbuild.diagnosis.scanning import Scan, scan
@@ -46,7 +47,7 @@ def _scan_stream(stream: io.BufferedReader, name: str, lines_before: int = 0) ->
 
 def _scan_file(path: str, start: int = 0) -> Scan:
     try:
-        with open(path, "rb") as file:
+        with host.reader(path) as file:
             skipped = (file.read(min(SIZE, start - done)) for done in range(0, start, SIZE))
             lines_before = sum(part.count(b"\n") for part in skipped)
             return _scan_stream(file, os.fsencode(path).decode(errors="replace"), lines_before)
@@ -76,14 +77,16 @@ def _last_tries(run: Run, failed_only: bool) -> Iterator[Scan]:
             for step in steps:
                 if run.result(step).get("state") not in (None, "pending"):
                     logs[run.log(step)] = run.result(step).get("log_start", 0)
-            yield from (_scan_file(str(log), start) for log, start in logs.items() if log.exists())
+            yield from (
+                _scan_file(str(log), start) for log, start in logs.items() if host.exists(log)
+            )
 
 
 def _of_build(record: Record) -> list[Finding]:
     tests = record.test_runs()[:1]
     runs = [record.run, *tests]
-    queue = statuses.ask_slurm(runs)
-    ended = [f for run in runs for f in statuses.causes(run, statuses.inspect(run, queue))]
+    now, _ = statuses.survey(runs)
+    ended = [finding for run in runs for finding in statuses.causes(run, now[run])]
     # A test step is done once it has run, whatever became of its tests.
     scans = [*_last_tries(record.run, True), *(s for r in tests for s in _last_tries(r, False))]
     found = conclude(scans, in_build=True)
@@ -97,7 +100,9 @@ def _build(reference: str | None, root: str | None) -> Record:
     except JaxbuildError as problem:
         if reference is None:
             raise BadInput(f"Name a log, or - for standard input. {problem}") from None
-        raise BadInput(f"{reference} is neither a file nor a build. {problem}") from None
+        raise BadInput(
+            f"{reference} is neither a file{host.where()} nor a build. {problem}"
+        ) from None
 
 
 def explain(sources: Sequence[str], root: str | None) -> list[Finding]:
@@ -106,9 +111,9 @@ def explain(sources: Sequence[str], root: str | None) -> list[Finding]:
     for source in dict.fromkeys(sources):
         if source == "-":
             scans.append(_scan_stdin())
-        elif os.path.isdir(source):
-            builds.append(_build(os.path.abspath(source), root))
-        elif os.path.lexists(source):
+        elif host.call(os.path.isdir, source):
+            builds.append(_build(host.absolute(source), root))
+        elif host.call(os.path.lexists, source):
             scans.append(_scan_file(source))
         else:
             builds.append(_build(source, root))
