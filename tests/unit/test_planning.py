@@ -78,6 +78,17 @@ def test_all_problems_are_reported_at_once():
         assert expected in evidence
 
 
+@pytest.mark.parametrize(
+    ("partition", "time", "refused"),
+    [("develgpus", "0", True), ("develgpus,long", "300", False), ("develgpus,long", "601", True)],
+)
+def test_a_time_is_refused_only_if_the_job_would_never_start(partition, time, refused):
+    cluster = Cluster([Partition("develgpus", 120, 96), Partition("long", 600, 96)])
+    settings = (f"slurm.compile.partition={partition}", f"slurm.compile.time={time}")
+    found = plan("juwels", *settings, cluster=cluster).findings()
+    assert list(found) == ["slurm-qos-limit"] * refused
+
+
 def test_a_module_that_brought_nothing_is_not_hidden_by_the_fallback():
     assert "cuda-not-found-at-build" in plan(machine={"cudnn": None}).findings()
 
@@ -109,6 +120,21 @@ def test_only_a_module_that_is_needed_can_block():
     machine = {"module_errors": {"Clang/18.1.8": "unknown"}}
     assert "module-not-found" in plan(machine=machine).findings()
     assert not plan(machine=machine, cpu=True).findings()
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        'Cannot load module "b" because these module(s) are loaded:\n   a',
+        'Cannot load module "b". At least one of these module(s) must be loaded:\n   a',
+        "You can only have one compiler module loaded at a time.",
+        "c/1(2):ERROR:151: Module 'c/1' depends on one of the module(s) 'a'",
+        "ERROR: Conflicting 'a' is loaded",
+    ],
+)
+def test_a_module_that_is_there_is_not_called_missing(said):
+    planned = plan(machine={"module_errors": {"Stages/2025": said}})
+    assert set(planned.findings()) == {"module-dependency"}
 
 
 def test_the_only_project_is_taken():
