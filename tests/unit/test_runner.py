@@ -89,6 +89,16 @@ def test_a_killed_runner_is_a_failure_and_the_next_one_clears_up_after_it(tmp_pa
     assert processes.start_time(int((tmp_path / "daemon").read_text())) is None
 
 
+def test_the_jaxbuild_that_sees_a_runner_killed_clears_up_at_once(tmp_path):
+    run = saved(tmp_path, one=f"{DAEMON}; touch started; sleep 60")
+    launching.start(run)
+    wait_for((tmp_path / "started").exists)
+    os.kill(run.jobs()[0].pid, signal.SIGKILL)
+    assert launching.follow(run).state == "failed"
+    assert processes.start_time(int((tmp_path / "daemon").read_text())) is None
+    assert not list(tmp_path.glob("*.lock"))
+
+
 def test_a_compile_that_runs_out_of_memory_is_tried_with_fewer_jobs(tmp_path):
     # A fake of the kernel's OOM killer, in gcc's words.
     line = """echo $JAXBUILD_JOBS >> tried; (( JAXBUILD_JOBS <= 2 )) ||

@@ -78,6 +78,13 @@ def test_with_no_accounting_the_jobs_log_tells_how_it_ended(record, log, state, 
     assert (status.state, [f.cause for f in statuses.causes(record.run, status)]) == (state, causes)
 
 
+def test_a_full_disk_is_named_although_no_log_could_be_written(record, monkeypatch):
+    status = look(record, "FAILED")
+    assert statuses.causes(record.run, status) == []
+    monkeypatch.setattr(statuses.probe, "folder", lambda _: {"free_bytes": 0})  # a fake full disk
+    assert [found.cause for found in statuses.causes(record.run, status)] == ["disk-full"]
+
+
 def test_a_job_killed_for_memory_is_worth_another_try_with_fewer_jobs(record):
     record.run.update_result("compile", state="running", jobs=8)
     assert resuming.ran_out_of_memory(record.run, look(record, "OUT_OF_MEMORY"))

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any, Dict, List, Optional, Tuple
 
-from ..runner import locks, processes, supervise
+from ..runner import processes
 from ..runner.redaction import redact
 
 NOT_FOUND = 127
@@ -85,10 +85,3 @@ def stop(pid: int, started: int) -> None:
                 os.kill(pid, number)
         while processes.start_time(pid) == started and time.monotonic() < deadline:
             time.sleep(0.05)
-
-
-def stop_leftovers(folder: str) -> None:
-    """Of a run whose runner is gone."""
-    lock = supervise.lock_path(folder)
-    if not locks.is_held(lock):
-        processes.stop_all(lock)

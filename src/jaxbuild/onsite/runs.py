@@ -5,10 +5,11 @@ import re
 from typing import Any, Dict, List, Tuple
 
 from ..runner import locks, supervise
-from ..runner.files import read_json, write_json
+from ..runner.files import read_json, remove, write_json
 from . import commands, disk
 
 START_LOCK = "start.lock"
+_SUBMITTING = "submitting.json"
 _OF_A_STEP = ("name", "title", "where", "script", "tasks")
 
 
@@ -66,10 +67,28 @@ def submit(
 ) -> Tuple[str, str]:
     """The job's id, or else what sbatch said."""
     log_start = _size(log)
+    if folder:
+        write_json(f"{folder}/{_SUBMITTING}", {"script": script, "log_start": log_start})
     status, output, errors = commands.run([*sbatch, script], "", env, 120)
     job = re.search(r"^(\d+)(;\S+)?$", output, re.M)
     if status or not job:
         return "", errors or output
     if folder:
         _note(folder, script, log_start, slurm_id=job.group(1))
+        remove(f"{folder}/{_SUBMITTING}")
     return job.group(1), ""
+
+
+def adopt(folder: str) -> None:
+    """Note a job that Slurm took although a kill, a full disk or a timeout lost us its id."""
+    begun = read_json(f"{folder}/{_SUBMITTING}")
+    if not begun:
+        return
+    env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    squeue = ["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%F|%o"]
+    status, output, _ = commands.run([*squeue, "--states=PD,CF,R,S"], "", env, 60)
+    for job, _, script in (line.partition("|") for line in output.splitlines()):
+        if script == begun["script"]:
+            _note(folder, script, begun["log_start"], slurm_id=job)
+    if not status:
+        remove(f"{folder}/{_SUBMITTING}")

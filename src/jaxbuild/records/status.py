@@ -11,6 +11,7 @@ from typing import Literal
 
 from jaxbuild import host, slurm
 from jaxbuild.diagnosis import explain, known
+from jaxbuild.facts import probe
 from jaxbuild.findings import Finding
 from jaxbuild.records.run import Job, Run, Snapshot, Stage
 from jaxbuild.slurm import JobState
@@ -18,6 +19,7 @@ from jaxbuild.slurm import JobState
 State = Literal["queued", "running", "failed", "cancelled", "done"]
 Queue = Mapping[str, JobState] | None  # None: Slurm did not answer
 _EXPLAINED_BYTES = 4 << 20
+_NEXT_TO_NOTHING = 1 << 20
 _CAUSE_OF_END = {"TIMEOUT": "slurm-time-limit", "OUT_OF_MEMORY": "host-out-of-memory"}
 _CANCELLED_BY_HAND = re.compile(r"JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL \w+)? \*\*\*")
 
@@ -165,6 +167,13 @@ def causes(run: Run, status: Status) -> list[Finding]:
         return []
     if status.ended_as in _CAUSE_OF_END:
         return [known(_CAUSE_OF_END[status.ended_as], f"Slurm says {status.ended_as}.")]
-    return explain(job_output(run, status.stage, status.step)) or explain(
-        step_output(run, status.step)
-    )
+    logged = explain(job_output(run, status.stage, status.step))
+    return logged or explain(step_output(run, status.step)) or _no_room(run)
+
+
+def _no_room(run: Run) -> list[Finding]:
+    """With the record's disk full, no log could say so."""
+    free = host.call(probe.folder, str(run.folder))["free_bytes"]
+    if free is None or free > _NEXT_TO_NOTHING:
+        return []
+    return [known("disk-full", f"There is no room left in {run.folder}.")]

@@ -1,27 +1,60 @@
 """File operations that survive a kill half way."""
 
+import glob
 import hashlib
 import json
 import os
+import re
 import shutil
+import socket
 import stat
+import time
 import uuid
+import zlib
+from contextlib import suppress
 from typing import Any, Dict
 
+from .processes import start_time
+
 FORMAT = 1
+_TEMPORARY = re.compile(r"\.([0-9a-f]{8})-(\d+)-[0-9a-f]{8}\.tmp$")
+_ABANDONED_SECONDS = 3600  # of one whose maker cannot be seen from here
 
 
 class Failure(Exception):
     """Ends a tool with a message and no traceback."""
 
 
+def _this_machine() -> str:
+    return f"{zlib.crc32(os.fsencode(socket.gethostname())):08x}"
+
+
 def temporary_name(path: str) -> str:
+    """It names its maker, so that `sweep` can tell one that is in use from one that was left."""
     folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.tmp")
+    maker = f"{_this_machine()}-{os.getpid()}"
+    return os.path.join(folder, f".{name}.{maker}-{uuid.uuid4().hex[:8]}.tmp")
+
+
+def sweep(folder: str) -> None:
+    """Remove the temporary files that killed processes have left in a folder."""
+    for path in glob.glob(os.path.join(glob.escape(folder), ".*.tmp")):
+        maker = _TEMPORARY.search(path)
+        with suppress(OSError):
+            if maker and _is_abandoned(os.lstat(path), maker.group(1), int(maker.group(2))):
+                remove(path)
+
+
+def _is_abandoned(status: os.stat_result, machine: str, pid: int) -> bool:
+    if machine == _this_machine() and status.st_uid == os.getuid() and start_time(pid) is None:
+        return True
+    # Not the time of the last write: a folder that is moved aside keeps that.
+    return time.time() - status.st_ctime > _ABANDONED_SECONDS
 
 
 def write_atomically(path: str, content: bytes, executable: bool = False) -> None:
     """Replace `path`, keeping its permissions if it exists."""
+    sweep(os.path.dirname(path))
     temporary = temporary_name(path)
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL

@@ -41,7 +41,7 @@ def is_held(path: str) -> bool:
     return age < STALE_SECONDS
 
 
-def _break_if_stale(path: str) -> None:
+def break_if_stale(path: str) -> None:
     with suppress(FileNotFoundError):
         seen = os.stat(path)
         if is_held(path):
@@ -57,7 +57,7 @@ def _break_if_stale(path: str) -> None:
 
 
 def _take(path: str) -> bool:
-    _break_if_stale(path)
+    break_if_stale(path)
     pid = os.getpid()
     owner = {
         "host": socket.gethostname(),
@@ -69,9 +69,13 @@ def _take(path: str) -> bool:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
     except FileExistsError:
         return False
-    with open(descriptor, "w") as file:
-        os.fchmod(descriptor, 0o644)
-        json.dump(owner, file)
+    try:
+        with open(descriptor, "w") as file:
+            os.fchmod(descriptor, 0o644)
+            json.dump(owner, file)
+    except OSError:
+        remove(path)  # a full disk still takes an empty file
+        raise
     return True
 
 

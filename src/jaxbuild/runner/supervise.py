@@ -46,11 +46,29 @@ def log_path(folder: str, name: str) -> str:
     return os.path.join(folder, "logs", f"{name}.log")
 
 
+def _supervision_by_step(folder: str) -> Dict[str, Dict[str, Any]]:
+    plan = files.read_json(os.path.join(folder, "plan.json"))
+    return {step["name"]: step.get("supervision", {}) for step in plan.get("steps", ())}
+
+
+def clear_up(folder: str) -> None:
+    """Stop and remove what a killed runner has left. While one is alive, do nothing."""
+    lock = lock_path(folder)
+    if locks.is_held(lock):
+        return
+    processes.stop_all(lock)
+    entries = [step.get("store_entry") for step in _supervision_by_step(folder).values()]
+    for path in [lock, *(entry + ".lock" for entry in entries if entry)]:
+        with suppress(OSError):  # it may be a colleague's, in a store that is not ours to write
+            locks.break_if_stale(path)
+        files.sweep(os.path.dirname(path))
+    files.sweep(os.path.join(folder, "steps"))
+
+
 def run(folder: str, script: str, names: List[str], requeues: int, suffix: str) -> int:
     """`suffix` keeps the tasks of a job array apart."""
     signals = Signals()
-    plan = files.read_json(os.path.join(folder, "plan.json"))
-    supervision = {step["name"]: step["supervision"] for step in plan.get("steps", ())}
+    supervision = _supervision_by_step(folder)
     lock = lock_path(folder, suffix)
     state = "interrupted"
     with suppress(Stopped), ExitStack() as stack:

@@ -10,6 +10,7 @@ from . import (
     cuda_tree,
     files,
     installed,
+    leftovers,
     pip_settings,
     source,
     suite,
@@ -20,6 +21,7 @@ from . import (
 
 # Each option is the parameter of the same name: "?" marks an optional one, "*" a repeated one.
 _TOOLS: Dict[str, Tuple[Callable[..., Any], str]] = {
+    "tidy": (leftovers.tidy, "temporary packages?"),
     "copy-source": (source.copy, "tree target commit?"),
     "save-tests": (source.save_tests, "tree archive"),
     "get-bazel": (bazel.obtain, "link cache url? sha256? conda? conda-version"),

@@ -75,6 +75,7 @@ def is_whole(entry: str) -> bool:
 
 def _copy(source: str, target: str) -> None:
     """Put a checked copy of `source` in place of `target`, all at once."""
+    files.sweep(os.path.dirname(target))
     staging, replaced = files.temporary_name(target), files.temporary_name(target)
     try:
         files.make_shared_folder(staging)

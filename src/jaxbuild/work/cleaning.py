@@ -17,7 +17,8 @@ _IN_CACHE = "bazel conda cuda downloads matplotlib patches pip sources uv"
 _IN_RECORD = (
     "steps env test-env suite tests wheels scripts tools logs pythonpath constraints.txt "
     "versions.txt conda-versions.txt "
-    "requirements.txt verified.json durations.json plan.json jobs.json runner.lock record.json"
+    "requirements.txt verified.json durations.json plan.json jobs.json submitting.json "
+    "runner.lock record.json"
 )
 
 

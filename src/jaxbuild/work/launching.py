@@ -14,6 +14,7 @@ from jaxbuild.plan.model import Plan
 from jaxbuild.records import status as statuses
 from jaxbuild.records.run import Job, Run, Snapshot, Stage
 from jaxbuild.records.status import Status
+from jaxbuild.runner import supervise
 
 _SLOWEST_SLURM_POLL = 60
 _RESULT_DELAY = 60  # a network file system can show a node's last write this late
@@ -41,6 +42,7 @@ def starting(run: Run) -> Iterator[None]:
         progress.say("Another jaxbuild is starting the same work; waiting for it.")
 
     with host.lock(run.start_lock, tell):
+        host.call(runs.adopt, str(run.folder))
         yield
 
 
@@ -109,6 +111,7 @@ def _follow(run: Run, until: Stage | None, display: progress.Lines) -> Status:
             _await_exit(run, until)
             return Status(seen, "done")
         if not status.is_active and not _result_may_be_late(status, asked):
+            host.call(supervise.clear_up, str(run.folder))
             return status
         if status.is_active:
             _show(run, status, display)
@@ -161,6 +164,7 @@ def describe_failure(run: Run, status: Status) -> str:
 
 def cancel(run: Run) -> bool:
     """Stop all that works on the run. Return whether there was anything."""
+    host.call(runs.adopt, str(run.folder))
     seen = run.snapshot()
     alive = list(statuses.alive(seen, slurm.states(seen.slurm_ids)).values())
     elsewhere = [job.host for job in seen.jobs.values() if job.host not in ("", host.hostname())]
@@ -177,4 +181,4 @@ def _stop(run: Run, jobs: list[Job]) -> None:
     for job in jobs:
         if not job.slurm_id:
             host.call(commands.stop, job.pid, job.started)
-    host.call(commands.stop_leftovers, str(run.folder))
+    host.call(supervise.clear_up, str(run.folder))
