@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from collections import Counter
 from pathlib import Path
@@ -19,7 +20,9 @@ def _named(fault):
 @click.option("--count", default=100, type=click.IntRange(1), show_default=True)
 @click.option("--only", type=click.IntRange(1), multiple=True, help="Just this fault; repeatable.")
 @click.option("--lanes", default=3, type=click.IntRange(1), help="Trials at once.  [default: 3]")
-@click.option("--per-build", default=3, type=click.IntRange(1), help="Faults in a row.  [default: 3]")
+@click.option(
+    "--per-build", default=3, type=click.IntRange(1), help="Faults in a row.  [default: 3]"
+)
 @click.option("--list", "only_list", is_flag=True, help="Print the faults and run nothing.")
 def main(seed, count, only, lanes, per_build, only_list):
     """Strike jaxbuild with faults. Exits 0 only if each struck and was survived."""
@@ -31,6 +34,7 @@ def main(seed, count, only, lanes, per_build, only_list):
     if "JAXBUILD_TEST_CLUSTER" not in os.environ:
         raise click.UsageError("It needs the test cluster: scripts/cluster run scripts/faults")
     cluster = Cluster(*(Path(os.environ[f"JAXBUILD_TEST_{name}"]) for name in ("CLUSTER", "PARTS")))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lanes are cleared up
     verdicts = []
 
     def tell(outcome):

@@ -9,13 +9,16 @@ from pathlib import Path
 
 import psutil
 
-from campaign.gate import is_runner
+from campaign.gate import is_of_a_run, is_runner
 from campaign.lane import RELEASE
 from jaxbuild.runner import locks, wheels
+from jaxbuild.runner.files import read_json
 
 _LOCK = re.compile(r"/(runner|start|builds\.json|wheels/[^/]+)\.lock$")
 # jaxbuild's own, whatever is in a TMPDIR, and the ~names under which pip sets a package aside.
-_TEMPORARY = re.compile(r"/\.[^/]+\.tmp$|\.partial$|/install/base\.\d+$|/tmp/[^/]+$|/~[^/]*$")
+_TEMPORARY = re.compile(
+    r"/\.[^/]+\.tmp$|\.partial$|\.jaxbuild-unfinished-|/install/base\.\d+$|/tmp/[^/]+$|/~[^/]*$"
+)
 _BAZELS_AND_UVS_OWN = ("bazel-cache", "downloads", "output", "uv")
 
 
@@ -61,12 +64,7 @@ def _described(processes):
 
 def workers(lane):
     """The processes of steps. The runner and jaxbuild can rightly outlive the step."""
-    found = []
-    for process in lane.processes():
-        with suppress(psutil.Error):
-            follows = process.environ().get("JAXBUILD_RUN") is None and process.name() != "java"
-            found += [process] * (not follows and not is_runner(process))
-    return found
+    return lane.processes(lambda process: is_of_a_run(process) and not is_runner(process))
 
 
 def left_midway(lane, old_workers, old_temporaries):
@@ -105,6 +103,12 @@ def environment(record):
     strays = [p for p in listing(packages) if p not in listed and "_virtualenv" not in p.name]
     if strays:
         yield f"{len(strays)} file(s) belong to no package, such as {strays[0]}"
+    # Packaging lists the files as it finds them, so only the sources can tell of one cut short.
+    source = Path(read_json(str(record / "record.json"))["paths"]["tree"], "source")
+    for module in source.glob("jax/*/**/*.py"):
+        path = packages / module.relative_to(source)
+        if path.exists() and path.read_bytes() != module.read_bytes():
+            yield f"{path} is not as in the sources"
     if not (record / "env/bin/pip").exists():
         yield "the environment has no pip"
 
@@ -122,7 +126,7 @@ def builds(lane):
             yield f"the store entry {entry} is damaged"
     ask = "import jaxlib.version as v; print(v.__file__, v.__version__)"
     said = lane.user.shell(f". ~/.bash_profile; python -c '{ask}'").stdout
-    if b"jaxbuild" in lane.profile.read_bytes() and not re.match(
+    if b"jaxbuild" in lane.profile.read_bytes() and not re.search(
         f"{re.escape(str(lane.earlier))}/.* {RELEASE}$", said
     ):
         yield "~/.bash_profile no longer gives the earlier JAX"

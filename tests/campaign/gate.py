@@ -10,6 +10,7 @@ import struct
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -81,7 +82,7 @@ class Gate:
             return None
         try:
             program = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
-            who = pid, program  # a script becomes the runner by exec
+            who = pid, Path(f"/proc/{pid}/cmdline").read_bytes()  # it becomes the runner by exec
             if who not in self._of_a_run:
                 self._of_a_run[who] = is_of_a_run(psutil.Process(pid))
         except (psutil.Error, OSError):

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 from support.cluster import GROUP, User, wait_for
 from support.own_slurm import OwnSlurm, own_slurm
+from support.ssh import Laptop, Sshd, laptop, sshd
 
 from jaxbuild.runner.files import remove
 
@@ -17,7 +18,7 @@ RELEASE = "0.4.18"  # the quickest to install, and Bazel 6 the quickest to start
 # jaxbuild wants to see this much room; a trial uses a third of it.
 SIZES = {"home": "4M", "scratch": "3G", "project": "3G"}
 INSTALL = ["install", "--recipe=site", "--cpu", f"--jax={RELEASE}"]
-OWN_LINES = b"# mine, in Latin-1: \xe9\r\nexport EDITOR=vi\nalias q='squeue --me'"
+OWN_LINES = b"# mine, in Latin-1: \xe9\r\n. ~/.profile\nalias q='squeue --me'"
 
 
 @dataclass
@@ -25,7 +26,10 @@ class Lane:
     folder: Path
     user: User
     slurm: OwnSlurm
+    sshd: Sshd
+    laptop: Laptop
     earlier: Path = None  # the record of the build that must stay whole
+    is_closing: bool = False
 
     @property
     def mounts(self):
@@ -40,22 +44,27 @@ class Lane:
         """Of the trial's build, once it has one."""
         return next((path for path in self.earlier.parent.iterdir() if path != self.earlier), None)
 
-    def start(self, words):
+    def start(self, words, *, over_ssh):
         """Its output goes to a file, which can be read while it runs."""
-        output = shlex.quote(str(self.folder / "output"))
-        return self.user.start(f"exec jaxbuild {shlex.join(words)} &>{output}")
+        assert not self.is_closing, "the campaign was stopped"
+        output = self.folder / "output"
+        output.write_text("")
+        output.chmod(0o666)
+        who, more = (self.laptop, ["--host=cluster"]) if over_ssh else (self.user, [])
+        return who.start(f"exec jaxbuild {shlex.join(words + more)} &>{output}")
 
     def output(self):
         return (self.folder / "output").read_text(errors="replace")
 
-    def processes(self):
+    def processes(self, is_wanted=bool):
         """All that the lane's user has here: only its trials know the folder."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 if process.username() == self.user.name and process.status() != "zombie":
                     signs = [*process.cmdline(), process.cwd(), process.environ().get("HOME", "")]
-                    found += [process] * any(f"{self.folder}/" in sign for sign in signs)
+                    if any(f"{self.folder}/" in sign for sign in signs) and is_wanted(process):
+                        found.append(process)
         return found
 
     def jobs(self, states="PD,R,CG,CF,S"):
@@ -115,7 +124,10 @@ def lane(cluster):
         subprocess.run(["chown", "-R", f"{user.name}:", user.home], check=True)
         user.env |= {"HOME": str(user.home), "TMPDIR": f"{folder}/tmp"}
         user.env["SLURM_CONF"] = str(slurm.conf)
-        made = Lane(folder, user, slurm)
+        server, away = stack.enter_context(sshd(cluster, user)), laptop(cluster)
+        stack.callback(shutil.rmtree, away.home)
+        away.know("cluster", server)
+        made = Lane(folder, user, slurm, server, away)
         stack.callback(made.stop_all)
         (build,) = user.json(*INSTALL, "--set=env.set.WHICH=earlier")["builds"]
         made.earlier = Path(build["record"])

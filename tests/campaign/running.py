@@ -9,7 +9,7 @@ from shutil import rmtree
 from support.standin import standin
 
 from campaign import schedule
-from campaign.lane import INSTALL, RELEASE, lane
+from campaign.lane import INSTALL, RELEASE, kill, lane
 from campaign.trial import Trial
 
 _TRIES = 3
@@ -44,6 +44,8 @@ def work_through(waiting, own_lane, words, tell):
         except IndexError:
             return
         for outcome in Trial(own_lane, words[faults[0].command], faults).run():
+            if own_lane.is_closing:
+                return
             if outcome.verdict == "MISSED" and attempt < _TRIES:
                 sooner = replace(outcome.fault, moment=outcome.fault.moment / attempt**2)
                 waiting.appendleft(([sooner], attempt + 1))
@@ -54,13 +56,20 @@ def work_through(waiting, own_lane, words, tell):
 def run(cluster, faults, tell, *, lanes, per_build):
     waiting = deque((trial, 1) for trial in schedule.trials(faults, per_build))
 
+    open_lanes = []
+
     def work():
         with lane(cluster) as own:
+            open_lanes.append(own)
             work_through(waiting, own, words, tell)
 
     with commands(cluster, faults) as words, ThreadPoolExecutor(lanes) as pool:
         try:
             for worker in [pool.submit(work) for _ in range(min(lanes, len(waiting)))]:
                 worker.result()
-        finally:
-            waiting.clear()  # after Ctrl-C the lanes end their trials and clear up
+        except BaseException:
+            waiting.clear()
+            for own in open_lanes:
+                own.is_closing = True
+                kill(own.processes())
+            raise

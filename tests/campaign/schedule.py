@@ -4,27 +4,27 @@ import random
 from dataclasses import dataclass
 from itertools import islice
 
-_ANY_STEP = "kill-jaxbuild kill-runner kill-job fill-project"
+_ANY_STEP = "kill-jaxbuild kill-runner kill-job fill-project cut-ssh"
 _IN_A_JOB = "scancel stop-controller"
-_OF_A_PROFILE = dict.fromkeys(("backup", "write"), "kill-jaxbuild fill-home")
+_OF_A_PROFILE = dict.fromkeys(("backup", "write"), "kill-jaxbuild fill-home cut-ssh")
 # In the order in which the steps run. A disk is filled only where the step writes to it.
 KINDS = {
     "from-source": {
         "check": "kill-jaxbuild stop-controller",
-        "start": "kill-jaxbuild fill-project fill-home",
+        "start": "kill-jaxbuild fill-project fill-home cut-ssh",
         "source": f"{_ANY_STEP} fill-scratch",
         "bazel": f"{_ANY_STEP} fill-scratch kill-bazel",
         "environment": f"{_ANY_STEP} fill-scratch",
         "fetch": f"{_ANY_STEP} fill-scratch kill-bazel",
         "jax": f"{_ANY_STEP} fill-scratch",
         "packages": f"{_ANY_STEP} fill-scratch",
-        "submit": "kill-jaxbuild fill-project stop-controller",
+        "submit": "kill-jaxbuild fill-project stop-controller cut-ssh",
         "compile": f"{_ANY_STEP} fill-scratch kill-bazel {_IN_A_JOB}",
         "install": f"{_ANY_STEP} fill-scratch {_IN_A_JOB}",
         "verify": f"{_ANY_STEP} {_IN_A_JOB}",
     },
     "install": {
-        "start": "kill-jaxbuild fill-project fill-home",
+        "start": "kill-jaxbuild fill-project fill-home cut-ssh",
         "install": f"{_ANY_STEP} fill-scratch",
         "verify": _ANY_STEP,
     },
@@ -68,8 +68,10 @@ def _can_share(one, other):
     first, second = sorted((one, other), key=lambda fault: fault.position)
     # Once the wheels exist, a repeated command needs no job.
     may_have_no_job = first.step in ("compile", "install") and second.kind in _IN_A_JOB.split()
+    # Over SSH the recipe is read on the laptop, where nothing can hold jaxbuild.
+    cannot_be_held = first.step == "check" and second.kind == "cut-ssh"
     both_compile = one.command == other.command == "from-source"
-    return both_compile and one.step != other.step and not may_have_no_job
+    return both_compile and one.step != other.step and not (may_have_no_job or cannot_be_held)
 
 
 def trials(wanted, per_build):

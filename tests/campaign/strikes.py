@@ -4,26 +4,12 @@ import errno
 import os
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 
-import psutil
 from support.cluster import wait_for
 
 from campaign.gate import is_of_a_run, is_runner
 from campaign.lane import SIZES, kill
-
-
-def _those(lane, is_wanted):
-    found = []
-    for process in lane.processes():
-        with suppress(psutil.Error):
-            found += [process] * bool(is_wanted(process))
-    return found
-
-
-@contextmanager
-def _killing(lane, is_victim):
-    yield bool(kill(_those(lane, is_victim)))
 
 
 @contextmanager
@@ -73,12 +59,15 @@ def strike(kind, lane, command):
     """`command` is the running jaxbuild."""
     if kind.startswith("fill-"):
         return _full(lane, kind.removeprefix("fill-"))
+    if kind == "kill-jaxbuild":
+        return nullcontext(command.poll() is None and bool(kill([command])))
+    if kind == "cut-ssh":
+        return nullcontext(lane.sshd.cut())
     victims = {
-        "kill-jaxbuild": lambda process: process.pid == command.pid,
         "kill-runner": is_runner,
         "kill-job": is_of_a_run,
         "kill-bazel": lambda process: process.exe().endswith("/java"),
     }
     if kind in victims:
-        return _killing(lane, victims[kind])
+        return nullcontext(bool(kill(lane.processes(victims[kind]))))
     return {"scancel": _scancel, "stop-controller": _no_controller}[kind](lane)

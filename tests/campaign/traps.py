@@ -9,19 +9,19 @@ from itertools import count
 # Roughly how many files each step opens. Past the last, it is caught as it notes its result.
 _OPENINGS = {
     "from-source": {
-        "source": 900,
-        "bazel": 300,
-        "environment": 5000,
-        "fetch": 3000,
-        "jax": 5000,
-        "packages": 3000,
-        "compile": 3000,
-        "install": 3000,
-        "verify": 800,
+        "source": 550,
+        "bazel": 1100,
+        "environment": 4700,
+        "fetch": 1100,
+        "jax": 3600,
+        "packages": 2000,
+        "compile": 700,
+        "install": 1400,
+        "verify": 1000,
     },
-    "install": {"install": 8000, "verify": 2000},
+    "install": {"install": 13500, "verify": 1100},
 }
-_OPENINGS_OF_BAZELS_SERVER = {"bazel": 20, "fetch": 500, "compile": 500}
+_OPENINGS_OF_BAZELS_SERVER = {"bazel": 12, "fetch": 450, "compile": 280}
 _WRITES_AT_THE_START = 30
 
 
@@ -34,12 +34,11 @@ def trap_for(fault):
         return _within_step(fault)
     if fault.step == "submit":
         return _around_sbatch(after=fault.moment > 0.5 and fault.kind != "stop-controller")
-    # The index in the home is the last thing that is written at the start.
     pattern, openings = {
         "check": (r"/site\.toml$", 1),
-        "start": (r"\.(tmp|lock)$", _WRITES_AT_THE_START),
+        "start": (r"\.tmp$", _WRITES_AT_THE_START),
         "backup": (r"bash_profile\.jaxbuild-backup", 1),
-        "write": (r"bash_profile\.\w+\.tmp$", 1),
+        "write": (r"\.bash_profile\.(?!jaxbuild-backup)[^/]+$", 1),
     }[fault.step]
     seen, wanted = count(), int(fault.moment * openings)
     return lambda o: not o.by_the_run and re.search(pattern, o.path) and next(seen) == wanted

@@ -12,7 +12,6 @@ from campaign.strikes import strike
 from jaxbuild.records.run import Run
 
 _PATIENCE = 900
-_ENDS_JAXBUILD = ("kill-jaxbuild",)
 _ENDS_THE_RUN = ("kill-runner", "kill-job", "scancel")
 
 
@@ -61,12 +60,15 @@ class Trial:
         finally:
             lane.stop_all()
             if self._command:
+                self._command.kill()
                 finished(self._command)
             lane.profile.write_bytes(with_block)
         return self._outcomes
 
     def _start(self):
-        self._command, self._command_was_struck = self._lane.start(self._words), False
+        over_ssh = any(outcome.fault.kind == "cut-ssh" for outcome in self._outcomes)
+        self._command = self._lane.start(self._words, over_ssh=over_ssh)
+        self._command_was_struck = False
 
     def _has_ended(self):
         return self._command.poll() is not None
@@ -128,7 +130,7 @@ class Trial:
             if found_its_mark and fault.kind in _ENDS_THE_RUN:
                 self._gate.reset()
                 self._end()
-            elif found_its_mark and fault.kind in _ENDS_JAXBUILD:
+            elif found_its_mark and fault.kind == "kill-jaxbuild":
                 self._end()
             self._gate.reset(next_trap)
             if self._command:

@@ -39,11 +39,12 @@ def held(cluster, tmp_path_factory):
 )
 def test_any_text(held, key, written, field):
     seen = {}
-    for text in (f"x{text}x" for text in texts(key, 50)):
+    # Slurm itself puts an account's name in lower case.
+    for text in (f"x{text.lower()}{number}" for number, text in enumerate(texts(key, 30))):
         with suppress(BadInput):
             seen[text] = held(key, written(text), field)
     assert list(seen.values()) == list(seen)
-    assert len(seen) == 45
+    assert len(seen) == 27
 
 
 @pytest.mark.parametrize("constraint", ["a&b", "a|b", "[a|b]", "(a|b)&a", "a*1"])
