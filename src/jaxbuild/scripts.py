@@ -72,7 +72,10 @@ def _script(plan: Plan, script: Script) -> str:
     runner += [f"--suffix=-{text.variable('SLURM_ARRAY_TASK_ID')}"] if script.tasks else []
     runner += [step.name for step in script.steps]
     template = script.template if script.is_job else "steps.sh.j2"
-    return render(template, script=script, modules=plan.modules, runner=runner)
+    directives = [*(script.directives or ()), *plan.modules.directives]
+    return render(
+        template, script=script, directives=directives, modules=plan.modules, runner=runner
+    )
 
 
 def files(plan: Plan) -> dict[str, str]:

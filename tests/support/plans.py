@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from jaxbuild import scripts
+from jaxbuild import resources, scripts
 from jaxbuild.build import Build
 from jaxbuild.facts import machine as machines
 from jaxbuild.facts.model import Bazel, Checkout, Cluster, Compiler, Library, Machine, Python
@@ -11,6 +11,7 @@ from jaxbuild.plan.model import Plan
 from jaxbuild.recipe import load
 from jaxbuild.release import table
 
+SHIPPED = sorted(path.stem for path in resources.shipped("recipes").glob("*.toml"))
 PROJECT_ENV = {"SCRATCH_moon": "/scratch/moon", "PROJECT_moon": "/project/moon"}
 
 

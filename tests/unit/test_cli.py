@@ -115,7 +115,7 @@ def test_with_no_build_a_command_says_how_to_make_one(jaxbuild, command):
 def test_empty_listings_are_valid_json(jaxbuild):
     assert jaxbuild("status", "--json").json == {"format": 1, "builds": []}
     names = [recipe["name"] for recipe in jaxbuild("recipes", "list", "--json").json["recipes"]]
-    assert names == ["juwels", "juwels-2020", "juwels-booster", "local"]
+    assert names == sorted(names) and {"juwels", "juwels-2020", "frontier", "local"} < set(names)
 
 
 def test_help_loads_no_heavy_library():

@@ -131,7 +131,7 @@ def test_patches_are_relative_to_the_file_that_names_them(tmp_path):
     assert load.load(path).recipe.source.patches == [str(tmp_path / "fix.patch")]
 
 
-@pytest.mark.parametrize("name", ["juwels", "juwels-2020", "juwels-booster", "local"])
+@pytest.mark.parametrize("name", plans.SHIPPED)
 def test_show_prints_a_recipe_that_loads_to_the_same_values(name, tmp_path, jaxbuild):
     shown = jaxbuild("recipes", "show", name).out
     assert "extends" not in tomllib.loads(shown)

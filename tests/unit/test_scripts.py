@@ -33,17 +33,18 @@ def shellcheck(script):
     assert answer.returncode == 0, answer.stdout
 
 
-@pytest.mark.parametrize("recipe", ["juwels", "juwels-2020", "juwels-booster", "local"])
-@pytest.mark.parametrize(
-    "command",
-    [["from-source", "--test"], ["from-source", "--rehearse"], ["submit-tests"], ["profile"]],
-    ids=" ".join,
-)
-def test_scripts_pass_shellcheck(jaxbuild, recipe, command):
-    outcome = jaxbuild(*command, "--recipe", recipe, "--dry-run", "--json")
-    files = outcome.json["files"]
-    shell = [s for path, s in files.items() if s.startswith("#!") or path.endswith("_profile")]
-    assert shell
+@pytest.mark.parametrize("recipe", plans.SHIPPED)
+def test_every_shipped_recipe_plans_scripts_that_pass_shellcheck(jaxbuild, recipe):
+    commands = [["from-source", "--test"], ["from-source", "--rehearse"], ["submit-tests"]]
+    shell = set()
+    for command in [*commands, ["profile"]]:
+        outcome = jaxbuild(*command, "--recipe", recipe, "--dry-run", "--json")
+        assert [f for f in outcome.json["findings"] if f["severity"] == "error"] == []
+        assert outcome.status == 0
+        files = outcome.json["files"]
+        own = {s for path, s in files.items() if s.startswith("#!") or path.endswith("_profile")}
+        assert own
+        shell |= own
     for script in shell:
         shellcheck(script)
 

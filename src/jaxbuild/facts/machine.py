@@ -1,6 +1,5 @@
 """Loads a recipe's modules in a child shell and asks the probe what they brought."""
 
-import getpass
 import json
 import platform
 import re
@@ -15,6 +14,7 @@ from jaxbuild.recipe import expand, schema
 from jaxbuild.recipe.schema import Recipe
 
 _MODULE_REPORT = re.compile(r"^@@load (\S+)\n(.*?)^@@status (\d+)$", re.M | re.S)
+_UENV_REFUSAL = re.compile(r"^@@uenv\n(.*?)^@@refused (\d+)$", re.M | re.S)
 _LIBRARIES = ("cuda", "cudnn", "nccl", "rocm")
 CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
@@ -32,6 +32,13 @@ def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
     errors = {name: text.strip() for name, text, status in reports if status != "0"}
     marked = answer.pop("is_site")
     machine = _from_answer(answer, errors, has_modules=len(reports) == len(modules))
+    if refusal := _UENV_REFUSAL.search(shell.stdout):
+        # Nothing that was seen outside the image holds inside it.
+        described = expected(recipe, machine)
+        if may_be_away and not marked and refusal[2] == str(host.NOT_FOUND):
+            return described
+        refused = (recipe.uenv.image, refusal[1].strip())
+        return replace(described, at_site=True, tools=machine.tools, uenv_refusal=refused)
     loaded_none = len(errors) == len(reports)
     if may_be_away and modules and loaded_none and not marked:
         return expected(recipe, machine)
@@ -52,12 +59,13 @@ def _question(recipe: Recipe, gpu: bool) -> dict[str, Any]:
         project.variable_prefix and f"{project.variable_prefix}<project>",
     ]
     roots = {name: getattr(recipe, name).root for name in _LIBRARIES}
+    own_clang = [f"{root}/llvm/bin/clang" for root in recipe.rocm.root if recipe.gpu.amd_targets]
     return {
         "markers": recipe.detect.model_dump(),
         "variables": "|".join(name.replace("<project>", ".+") for name in names if name),
         "python": recipe.python.program or ["python3"],
         "gcc": recipe.gcc.program or ["gcc"],
-        "clang": recipe.clang.program or ["clang"],
+        "clang": recipe.clang.program or [*own_clang, "clang"],
         "bazel": recipe.bazel.program or ["bazel"],
         "libraries": {
             name: (roots[name], recipe.cuda.extra_roots if name == "cuda" else [])
@@ -72,7 +80,7 @@ def _from_answer(answer: dict[str, Any], errors: dict[str, str], *, has_modules:
     kinds: dict[str, Any] = {"python": Python, "gcc": Compiler, "clang": Compiler, "bazel": Bazel}
     kinds |= dict.fromkeys(_LIBRARIES, Library)
     parts = {name: kind(**answer[name]) for name, kind in kinds.items() if answer.get(name)}
-    user = getpass.getuser()
+    user = host.user()
     answer["env"].setdefault("USER", user)  # containers and cron leave it unset
     return Machine(user=user, module_errors=errors, has_modules=has_modules, **answer | parts)
 

@@ -71,6 +71,7 @@ class Machine:
     include_paths: Mapping[str, Sequence[str]] = field(default_factory=dict)  # CPATH and its like
     module_errors: Mapping[str, str] = field(default_factory=dict)
     has_modules: bool = True
+    uenv_refusal: tuple[str, str] | None = None  # the image that would not start, and uenv's words
     python: Python | None = None
     gcc: Compiler | None = None
     clang: Compiler | None = None

@@ -88,10 +88,12 @@ def _which(candidates: List[str]) -> Optional[str]:
 
 
 def is_site(markers: Answer) -> bool:
-    return (
-        any(os.environ.get(name) == value for name, value in markers["env"].items())
-        or any(_read(path).strip() == value for path, value in markers["files"].items())
-        or any(fnmatch.fnmatch(socket.gethostname(), name) for name in markers["hostnames"])
+    """An empty value marks nothing. A host's name is its own: asking DNS for more could hang."""
+    seen = [(os.environ.get(name), value) for name, value in markers["env"].items()]
+    seen += [(_read(path).strip(), value) for path, value in markers["files"].items()]
+    host = socket.gethostname().lower()
+    return any(value and found == value for found, value in seen) or any(
+        fnmatch.fnmatch(host, pattern.lower()) for pattern in markers["hostnames"]
     )
 
 

@@ -26,6 +26,8 @@ def modules(machine: Machine, needed: Sequence[str]) -> Iterator[Finding]:
             "None of the recipe's modules is here, so this plan uses the versions it expects."
         )
         yield note("away-from-site", evidence, "At the site the real paths and versions win.")
+    elif machine.uenv_refusal:
+        yield _uenv_failure(*machine.uenv_refusal)
     elif needed and not machine.has_modules:
         fix = (
             "Run this in a login shell on the cluster, or set modules.init to the file that "
@@ -35,6 +37,16 @@ def modules(machine: Machine, needed: Sequence[str]) -> Iterator[Finding]:
         yield error("module-command-missing", evidence, fix)
     elif failed := [name for name in needed if name in machine.module_errors]:
         yield _module_failure(failed, machine.module_errors[failed[0]])
+
+
+def _uenv_failure(image: str, output: str) -> Finding:
+    fix = f"Download it once with `uenv image pull {image}`, or correct uenv.image and uenv.view."
+    if "already running" in output:
+        fix = "This shell is in another image or view: leave it with `exit`."
+    elif "uenv: command not found" in output:
+        fix = "Run this on the cluster. Away from it, use --dry-run or --recipe local."
+    said = " ".join(output.split())[:300]
+    return error("uenv-unusable", f"The image {image} could not be started ({said}).", fix)
 
 
 def _module_failure(failed: Sequence[str], output: str) -> Finding:

@@ -140,7 +140,7 @@ def choose(
     if not release.downloads_cuda:
         if asked not in (None, "site"):
             evidence = f"jaxlib {release.version} can only be built against the site's CUDA."
-            problems.append(error("release-unfit", evidence, "Leave out --cuda-from."))
+            problems.append(error("release-unfit", evidence, "Pass --cuda-from site."))
         asked = "site"
     origin = asked or ("matched" if offered and not problems else "bundled")
     if origin == "bundled":

@@ -5,15 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jaxbuild.facts.machine import CERTIFICATE_VARIABLES
 from jaxbuild.facts.model import Library, Machine
-from jaxbuild.plan.model import Change, Modules
+from jaxbuild.plan.model import Change, Command, Modules
 from jaxbuild.plan.target import Target
 from jaxbuild.recipe import expand
 from jaxbuild.recipe.schema import Recipe
+from jaxbuild.release import published
 
 
 def modules(recipe: Recipe, load: Sequence[str]) -> Modules:
     use = [expand.symbolic(folder) for folder in recipe.modules.use]
-    return Modules(expand.symbolic(recipe.modules.init), recipe.modules.reset, use, load)
+    init, image = expand.symbolic(recipe.modules.init), recipe.uenv.image
+    return Modules(init, recipe.modules.reset, use, load, image, recipe.uenv.view if image else "")
+
+
+def venv(python: str, folder: str, modules: Modules) -> Command:
+    # Outside its image a link to the Python would dangle, and the environment seem to be gone.
+    return [python, "-m", "venv", *["--copies"] * bool(modules.uenv), folder]
 
 
 def _gpu_libraries(target: Target, machine: Machine) -> list[Library]:
@@ -49,6 +56,17 @@ def nvcc_from_wheels(cuda: int, site_packages: str) -> str:
     return f"{site_packages}/nvidia/{'cuda_nvcc' if cuda <= 12 else f'cu{cuda}'}"
 
 
+def nvidia_wheels_first(cuda: int, site_packages: str) -> list[Change]:
+    """The loader searches this before the wheels' own run paths, so a site's CUDA would win."""
+    folders = library_folders(cuda, site_packages)
+    return [Change("prepend", "LD_LIBRARY_PATH", folder) for folder in folders]
+
+
+def library_folders(cuda: int, site_packages: str) -> list[str]:
+    names = published.routes()["library_folders"].get(str(cuda), ())
+    return [f"{site_packages}/nvidia/{name}/lib" for name in names]
+
+
 def run_time(
     recipe: Recipe, target: Target, machine: Machine, *, env: str, site_packages: str, hook: str
 ) -> list[Change]:
@@ -74,15 +92,20 @@ def ca_bundle(recipe: Recipe, env: Mapping[str, str]) -> str:
     return next(filter(None, map(env.get, CERTIFICATE_VARIABLES)), "")
 
 
+def proxy(url: str) -> list[Change]:
+    names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+    return [Change("set", name, url) for name in names if url]
+
+
 def network(recipe: Recipe, env: Mapping[str, str]) -> list[Change]:
     """What the user's environment already says of proxies passes through unrecorded."""
-    values = {"no_proxy": recipe.network.no_proxy}
-    values |= dict.fromkeys(("http_proxy", "https_proxy"), recipe.network.proxy)
-    values |= {name.upper(): value for name, value in values.items()}
+    values = dict.fromkeys(("no_proxy", "NO_PROXY"), recipe.network.no_proxy)
+    values["PIP_CONFIG_FILE"] = expand.symbolic(recipe.network.pip_config)
     if recipe.network.ca_bundle:
         names = (*CERTIFICATE_VARIABLES, "GIT_SSL_CAINFO", "PIP_CERT")
         values |= dict.fromkeys(names, ca_bundle(recipe, env))
-    return [Change("set", name, value) for name, value in values.items() if value]
+    changes = [Change("set", name, value) for name, value in values.items() if value]
+    return [*proxy(recipe.network.proxy), *changes]
 
 
 def pip(cache: str, temporary: str) -> list[Change]:

@@ -1,12 +1,12 @@
 """Arranges a build's steps into what runs on the login node and what runs in jobs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxbuild.build import Build
 from jaxbuild.facts.model import Checkout, Cluster, Folder, Machine
 from jaxbuild.findings import Finding, note, worst_first
-from jaxbuild.plan import bazel, build_py, checks, jobs, verification
+from jaxbuild.plan import bazel, build_py, checks, environment, jobs, verification
 from jaxbuild.plan.model import File, Plan, Script, Step
 from jaxbuild.plan.site import Site
 from jaxbuild.plan.steps import Steps
@@ -140,6 +140,8 @@ def _compiling(steps: Steps, request: Request, facts: Facts, job: Resources | No
     compiling = steps.compile(jobs=count, fixed_jobs=request.jobs, offline=offline, on_node=in_job)
     directives = None
     if job:
+        proxy = environment.proxy(recipe.network.job_proxy)
+        compiling = replace(compiling, env=[*compiling.env, *proxy])
         directives = jobs.directives(
             job,
             name=f"jaxbuild-compile-{build.id}",
@@ -171,6 +173,7 @@ def _settings(steps: Steps, compiles: bool) -> dict[str, str]:
         if compiler
         else "the clang that Bazel downloads",
         "bazel": str(steps.supply) if compiles else "",
+        "uenv": build.modules.uenv,
         "modules": " ".join([*build.modules.load, *steps.modules]),
         "account": build.account,
         "scratch": build.paths.tree,

@@ -51,12 +51,17 @@ def ingredients(
             values["nccl"] = machine.nccl.version
     if target.backend == "rocm":
         values["rocm"] = [machine.rocm and machine.rocm.version, sorted(target.amd_targets)]
+    uses_site = target.compiler or (target.cuda and target.cuda.origin == "site")
+    if recipe.uenv.image and uses_site:
+        # Every image is mounted at the same place, so no path tells two of them apart.
+        values["uenv"] = recipe.uenv.image
     return values
 
 
 def markers(recipe: Recipe, machine: Machine) -> dict[str, list[str]]:
+    """Where a build is of use: here, and at the site that the recipe itself marks."""
     return {
-        name: sorted({machine.env[name], value})
+        name: sorted({machine.env[name], value} - {""})
         for name, value in recipe.detect.env.items()
         if machine.env.get(name)
     }
@@ -81,10 +86,14 @@ def describe(
         )
 
     in_use = [key, target.python.path, modules.load, list(map(asdict, run_time(Paths("", ""))))]
-    build_id = f"{version}-{flavour}-{digest(in_use)[:8]}"
+    build_id = f"{version}-{flavour}-{digest([*in_use, *modules.image])[:8]}"
     if target.is_rehearsal:
         build_id = f"rehearsal-{stamp}"
     paths = Paths(site.record(build_id), site.tree(build_id))
+    env = run_time(paths)
+    if target.cuda and target.cuda.origin == "bundled" and not target.is_rehearsal:
+        site_packages = paths.site_packages(target.python.abi)
+        env += environment.nvidia_wheels_first(target.cuda.major, site_packages)
     return Build(
         id=build_id,
         kind="rehearsal" if target.is_rehearsal else "source",
@@ -95,7 +104,7 @@ def describe(
         base_python=target.python.path,
         abi=target.python.abi,
         modules=modules,
-        env=run_time(paths),
+        env=env,
         arch=machine.arch,
         markers=markers(recipe, machine),
         recipe_name=named.name,

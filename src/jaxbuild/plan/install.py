@@ -51,9 +51,7 @@ def only_binary() -> list[str]:
     return [f"--only-binary={project}" for project in published.routes()["binary_only"]]
 
 
-def library_folders(cuda: int, site_packages: str) -> list[str]:
-    names = published.routes()["library_folders"][str(cuda)]
-    return [f"{site_packages}/nvidia/{name}/lib" for name in names]
+library_folders = environment.library_folders
 
 
 def _run_time(wanted: Wanted, paths: Paths) -> list[Change]:
@@ -68,9 +66,7 @@ def _run_time(wanted: Wanted, paths: Paths) -> list[Change]:
         hook=paths.hook,
     )
     if offer.cuda and offer.route == "wheels":
-        # The loader searches this before the wheels' own run paths, so a CUDA module would win.
-        folders = library_folders(offer.cuda, packages)
-        changes += [Change("prepend", "LD_LIBRARY_PATH", folder) for folder in folders]
+        changes += environment.nvidia_wheels_first(offer.cuda, packages)
     if offer.cuda and offer.route == "conda":
         changes.append(Change("add-flag", "XLA_FLAGS", f"--xla_gpu_cuda_data_dir={paths.env}"))
     return changes
@@ -91,6 +87,7 @@ def describe(wanted: Wanted, recipe_name: str, site: Site) -> Build:
         "conda" if wanted.python_from_conda else python.path,
         modules.load,
         list(map(asdict, _run_time(wanted, Paths("", "")))),
+        *modules.image,
     ]
     flavour = f"cuda{offer.cuda}" if offer.cuda else "cpu"
     build_id = f"{offer.version}-{flavour}-{offer.route}-{identity.digest([made_of, in_use])[:8]}"
@@ -169,7 +166,7 @@ def _step(wanted: Wanted, build: Build, repair: bool) -> Step:
         commands.append(_conda(wanted, paths, repair))
         commands.append(own("freeze-conda", env=paths.env, output=paths.conda_versions))
     if offer.route != "conda":
-        commands += _from_index(wanted, paths, repair)
+        commands += _from_index(wanted, build, repair)
     if offer.cuda:
         flag = next(c.value for c in reversed(build.env) if c.action == "add-flag")
         commands.append(own("check-cuda-tools", root=flag.partition("=")[2]))
@@ -223,16 +220,19 @@ def _conda(wanted: Wanted, paths: Paths, repair: bool) -> Command:
     return [conda, *verb, *options, *(wanted_again if repair else packages)]
 
 
-def _from_index(wanted: Wanted, paths: Paths, repair: bool) -> list[Command]:
-    python, offer = wanted.situation.python.path, wanted.choice.offer
+def _from_index(wanted: Wanted, build: Build, repair: bool) -> list[Command]:
+    python, offer, paths = wanted.situation.python.path, wanted.choice.offer, build.paths
     words = [*only_binary(), *[f"--find-links={offer.find_links}"] * bool(offer.find_links)]
     # With pip inside, `pip install` in a shell with the profile adds to this environment.
     words += [f"--requirement={paths.versions}"] if repair else [*wanted.choice.requirements, "pip"]
-    make: Command = [python, "-m", "venv", paths.env]
+    make = environment.venv(python, paths.env, build.modules)
     install = [paths.python, "-m", "pip", "install", *["--force-reinstall"] * repair]
-    if wanted.uv:
+    if wanted.uv and build.modules.uenv:
+        make = [*make, "--without-pip"]  # uv can only link to a Python
+    elif wanted.uv:
         make = [wanted.uv, "venv", "--no-project", "--allow-existing", f"--python={python}"]
         make = [*make, paths.env]
+    if wanted.uv:
         install = [*tool(wanted.runner.path, paths.record, "with-pip-settings"), wanted.uv]
         install += ["pip", "install", f"--python={paths.python}", *["--reinstall"] * repair]
     return [*([] if wanted.python_from_conda else [make]), [*install, *words]]
@@ -249,6 +249,7 @@ def _settings(wanted: Wanted, build: Build) -> dict[str, str]:
         "requirements": " ".join(wanted.choice.requirements),
         "python": from_conda if wanted.python_from_conda else f"{python.version} ({python.path})",
         "installer": installer,
+        "uenv": build.modules.uenv,
         "modules": " ".join(build.modules.load),
         "account": build.account if offer.cuda else "",
         "record": build.paths.record,

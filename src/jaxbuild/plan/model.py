@@ -53,6 +53,25 @@ class Modules:
     reset: str
     use: Sequence[str]
     load: Sequence[str]
+    uenv: str = ""  # the image that everything runs in, modules included
+    view: str = ""
+
+    @property
+    def uenv_run(self) -> Command:
+        """What goes before a command to run it in the image."""
+        view = [f"--view={self.view}"] if self.view else []
+        return ["uenv", "run", *view, self.uenv, "--"] if self.uenv else []
+
+    @property
+    def directives(self) -> list[str]:
+        """These put a job in the image, and each srun of that job."""
+        values = {"uenv": self.uenv, "view": self.view}
+        return [f"--{option}={value}" for option, value in values.items() if value]
+
+    @property
+    def image(self) -> list[str]:
+        """Its part in a build's name: nothing where there is none, so that names stay."""
+        return [self.uenv, self.view] if self.uenv else []
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,8 @@ def resolve(
     users = [*storage.scratch, *storage.project, *storage.store]
     users += [recipe.slurm.account or ""] if cluster else []
     needed = any(PROJECT in text for text in users)
-    project, findings = choose_project(recipe.project, machine.env, needed, machine.at_site)
+    billed = projects_of_accounts(recipe, cluster or Cluster())
+    project, findings = choose_project(recipe.project, machine.env, needed, machine.at_site, billed)
     known = machine.at_site and not findings
 
     def place(key: str, candidates: Sequence[str]) -> str:
@@ -104,10 +105,29 @@ def _active_project(rules: Project, env: Mapping[str, str]) -> str:
     return next(iter(_projects(f"{rules.active_variable}_", alike)), posixpath.basename(folder))
 
 
+def _accounts(rules: Project, cluster: Cluster) -> list[str]:
+    """As a user names them to sbatch."""
+    endings = "|".join(map(re.escape, rules.account_suffixes))
+    return sorted({re.sub(f"(?:{endings})$", "", account) for account in cluster.accounts})
+
+
+def projects_of_accounts(recipe: Recipe, cluster: Cluster) -> list[str]:
+    """The user's projects, at a site whose environment does not list them."""
+    before, named, after = (recipe.slurm.account or "").partition(PROJECT)
+    if not named or recipe.project.variable_prefix:
+        return []
+    pattern = re.compile(f"{re.escape(before)}(.+){re.escape(after)}")
+    matches = map(pattern.fullmatch, _accounts(recipe.project, cluster))
+    return [match[1] for match in matches if match]
+
+
 def choose_project(
-    rules: Project, env: Mapping[str, str], needed: bool, at_site: bool
+    rules: Project, env: Mapping[str, str], needed: bool, at_site: bool, billed: Sequence[str] = ()
 ) -> tuple[str, list[Finding]]:
+    """`billed` are the projects to choose from where nothing else names one."""
     projects, active = _projects(rules.variable_prefix, env), _active_project(rules, env)
+    if not (projects or active or rules.name):
+        projects = list(billed)
     fix = f"Pass --project with one of: {', '.join(projects)}." if projects else "Pass --project."
     if rules.name:
         spelled = next((p for p in projects if p.lower() == rules.name.lower()), None)
@@ -136,14 +156,15 @@ def choose_account(
     if budget and project == _active_project(recipe.project, env):
         return budget, []
     account = fill_account(template, project, env)
-    if not project or not cluster.accounts or account.lower() in cluster.accounts:
+    accounts = _accounts(recipe.project, cluster)
+    if not project or not accounts or account.lower() in accounts:
         return account, []
     # A project's budget can have another name.
-    if len(cluster.accounts) == 1:
-        evidence = f"Slurm has no account {account} for you; using {cluster.accounts[0]}."
-        return cluster.accounts[0], [note("slurm-account", evidence)]
+    if len(accounts) == 1:
+        evidence = f"Slurm has no account {account} for you; using {accounts[0]}."
+        return accounts[0], [note("slurm-account", evidence)]
     evidence = f"Slurm has no account {account} for you, but several others."
-    fix = f"Pass --account with one of: {', '.join(cluster.accounts)}."
+    fix = f"Pass --account with one of: {', '.join(accounts)}."
     return account, [error("slurm-account", evidence, fix)]
 
 

@@ -18,6 +18,13 @@ from jaxbuild.release.model import older, series
 REHEARSAL_VERSION = "1.0"
 
 
+def _rocm_toolchain(target: Target) -> list[str]:
+    """From 0.10.2 build.py no longer picks it. Its config names a clang that ours must follow."""
+    if target.backend != "rocm" or not target.compiler or older(target.release.version, "0.10.2"):
+        return []
+    return ["--config=rocm_clang_local", f"--action_env=CLANG_COMPILER_PATH={target.compiler.path}"]
+
+
 @dataclass(frozen=True)
 class Steps:
     recipe: Recipe
@@ -155,7 +162,8 @@ class Steps:
         return self._tool("check-bazel", wrapper=wrapper, minimum=minimum, inside=self.bazel_state)
 
     def environment(self, *, compiles: bool) -> Step:
-        commands = [self._make_temporary, [self.build.base_python, "-m", "venv", self.paths.env]]
+        make = environment.venv(self.build.base_python, self.paths.env, self.build.modules)
+        commands = [self._make_temporary, make]
         if not self.target.is_rehearsal:
             if older(self.target.python.version, "3.9"):
                 # The pip that came with it does not know today's wheel tags.
@@ -209,7 +217,7 @@ class Steps:
             options += (
                 [] if self.rebuild else [bazel.cache_option(self.recipe, self.target, self.site)]
             )
-        options += more_options
+        options += [*_rocm_toolchain(self.target), *more_options]
         words = build_py.arguments(self.recipe, self.target, self.machine, self.paths, options)
         return [self.paths.python, "build/build.py", *words, f"--bazel_path={wrapper}"]
 

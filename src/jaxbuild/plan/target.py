@@ -109,6 +109,15 @@ def objection_to(release: Release, recipe: Recipe, machine: Machine, backend: Ba
     return ""
 
 
+def _newer_brings_clang(release: Release, recipe: Recipe, machine: Machine) -> bool:
+    """Whether the release wants a clang that is not there, and a later one would download it."""
+    lacks_clang = release.downloads_cuda and not release.needs_clang and not machine.clang
+    return lacks_clang and any(
+        later.needs_clang and not objection_to(later, recipe, machine, "cuda")
+        for later in table.releases()
+    )
+
+
 def newest_fitting(recipe: Recipe, machine: Machine, request: Request) -> tuple[Release, Finding]:
     """With a note that says why. Releases that take the site's CUDA come before all others."""
     backend, gpus = backend_of(recipe, machine, request), gpus_of(recipe, machine)
@@ -121,6 +130,9 @@ def newest_fitting(recipe: Recipe, machine: Machine, request: Request) -> tuple[
             if not objection and backend == "cuda":
                 problems = cuda_rules.choose(release, machine, gpus, origin)[1]
                 objection = next((p.evidence for p in problems if p.severity == "error"), "")
+            may_fall_back = backend == "cuda" and origin == "site" and not asked
+            if not objection and may_fall_back and _newer_brings_clang(release, recipe, machine):
+                break
             if not objection:
                 because = f"jaxlib {release.version} is the newest known release that fits"
                 because += "" if origin == first_pass else " with NVIDIA's wheels"
@@ -194,7 +206,10 @@ def _rocm_problems(recipe: Recipe, machine: Machine, release: Release) -> Iterat
 def _compiler(
     machine: Machine, release: Release, backend: Backend, request: Request
 ) -> tuple[Compiler | None, list[Finding]]:
-    downloads_clang = release.needs_clang and _runs_downloaded_clang(release, machine)
+    # JAX's ROCm toolchain calls a clang of the machine's, in every release.
+    downloads_clang = (
+        release.needs_clang and backend != "rocm" and _runs_downloaded_clang(release, machine)
+    )
     if downloads_clang and not request.rehearse:
         return None, []
     if release.downloads_cuda and not downloads_clang:

@@ -4,7 +4,7 @@ Every key is optional, so that a file can be checked by itself before it is merg
 it extends. An empty string or list means "none", which is how an inherited value is taken away.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
@@ -70,6 +70,11 @@ class Modules(Table):
     build: Names = []
 
 
+class Uenv(Table):
+    image: Name = ""
+    view: Name = ""
+
+
 class Program(Table):
     module: Names = []
     program: Texts = []
@@ -114,6 +119,7 @@ class Project(Table):
     variable_prefix: Variable = ""
     active_variable: Variable = ""
     account_variable: Variable = ""
+    account_suffixes: Names = []
 
 
 class Storage(Table):
@@ -126,8 +132,10 @@ class Storage(Table):
 class Network(Table):
     compute_nodes: bool = False
     proxy: Name = ""
+    job_proxy: Name = ""
     no_proxy: Text = ""
     ca_bundle: Text = ""
+    pip_config: Text = ""
 
 
 class Login(Table):
@@ -172,6 +180,7 @@ class Recipe(Table):
     machine: Machine = Field(default_factory=Machine)
     gpu: Gpu = Field(default_factory=Gpu)
     modules: Modules = Field(default_factory=Modules)
+    uenv: Uenv = Field(default_factory=Uenv)
     gcc: Program = Field(default_factory=Program)
     clang: Program = Field(default_factory=Program)
     python: Program = Field(default_factory=Program)
@@ -195,6 +204,12 @@ class Recipe(Table):
     @property
     def gpu_modules(self) -> list[str]:
         return [*self.cuda.module, *self.cudnn.module, *self.nccl.module, *self.rocm.module]
+
+    def without_markers(self) -> Self:
+        """As another recipe inherits it. The variables stay, empty: they still tell sites apart."""
+        if self.detect == Detect():
+            return self
+        return self.model_copy(update={"detect": Detect(env=dict.fromkeys(self.detect.env, ""))})
 
     def run_time_modules(self, *, gpu: bool) -> list[str]:
         base = [*self.modules.load, *self.gcc.module, *self.python.module]
