@@ -100,7 +100,8 @@ def test_site_cuda_is_linked_into_the_layout_that_new_releases_expect():
 def test_bundled_cuda_keeps_the_modules_away():
     planned = plan("0.10.2", "cuda.origin=bundled")
     assert "CUDA/12" not in planned.step("verify")["modules"]
-    assert "LD_LIBRARY_PATH" not in planned.step("verify")["env"]
+    *folders, _inherited = planned.step("verify")["env"]["LD_LIBRARY_PATH"].split(":")
+    assert all("/site-packages/nvidia/" in folder for folder in folders)
     assert "nvidia-cudnn-cu13>=9.12.0.46,<10.0" in planned.step("packages")["commands"][-1]
 
 

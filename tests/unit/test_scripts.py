@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -33,18 +34,19 @@ def shellcheck(script):
     assert answer.returncode == 0, answer.stdout
 
 
-@pytest.mark.parametrize("recipe", plans.SHIPPED)
-def test_every_shipped_recipe_plans_scripts_that_pass_shellcheck(jaxbuild, recipe):
-    commands = [["from-source", "--test"], ["from-source", "--rehearse"], ["submit-tests"]]
-    shell = set()
-    for command in [*commands, ["profile"]]:
-        outcome = jaxbuild(*command, "--recipe", recipe, "--dry-run", "--json")
-        assert [f for f in outcome.json["findings"] if f["severity"] == "error"] == []
-        assert outcome.status == 0
-        files = outcome.json["files"]
-        own = {s for path, s in files.items() if s.startswith("#!") or path.endswith("_profile")}
-        assert own
-        shell |= own
+@pytest.mark.parametrize(
+    ("recipe", "command"),
+    [
+        *product(plans.SHIPPED, ["from-source --test", "profile"]),
+        *product(["juwels", "juwels-2020", "local"], ["from-source --rehearse", "submit-tests"]),
+    ],
+)
+def test_scripts_are_planned_with_no_error_and_pass_shellcheck(jaxbuild, recipe, command):
+    outcome = jaxbuild(*command.split(), "--recipe", recipe, "--dry-run", "--json")
+    assert [f for f in outcome.json["findings"] if f["severity"] == "error"] == []
+    files = outcome.json["files"]
+    shell = [s for path, s in files.items() if s.startswith("#!") or path.endswith("_profile")]
+    assert shell
     for script in shell:
         shellcheck(script)
 

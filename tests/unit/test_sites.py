@@ -71,6 +71,7 @@ def test_a_site_states_its_sources_and_gets_what_the_manual_says(name):
     about = load.load(name).recipe.about
     assert about.sources and about.checked and not about.run_at_site
     planned = plan(name, accounts=("moon", "moon_g"))
+    assert not planned.findings()
     build = planned.build
     page = (Path(__file__).parents[2] / "docs/sites.md").read_text()
     row = next(line for line in page.splitlines() if line.startswith(f"| `{name}` |"))
@@ -124,6 +125,10 @@ def test_rocm_is_compiled_by_a_clang_of_the_site(version, picks_toolchain):
     assert "--clang_path=$ROCM_PATH/llvm/bin/clang" in words
     assert ("--bazel_options=--config=rocm_clang_local" in words) == picks_toolchain
     assert "clang-required" in plan("frontier", "clang.version=", version=version).findings()
+
+
+def test_compat_calls_a_rocm_build_by_its_name(jaxbuild):
+    assert "source, ROCm\n" in jaxbuild("compat", "--recipe=frontier", "--jax=0.11.0").out
 
 
 def test_a_proxy_for_jobs_stays_off_the_login_node():

@@ -28,6 +28,7 @@ class Offer:
     toolkit: str = ""  # the CUDA that it was compiled with; empty for the CPU
     support: CudaSupport | None = None
     find_links: str = ""  # a page of JAX's own wheel index
+    rocm: bool = False
 
     @property
     def cuda(self) -> int | None:
@@ -35,7 +36,7 @@ class Offer:
 
     @property
     def flavour(self) -> str:
-        return f"CUDA {self.cuda}" if self.cuda else "CPU"
+        return f"CUDA {self.cuda}" if self.cuda else "ROCm" if self.rocm else "CPU"
 
     @property
     def rank(self) -> tuple[int, Version, int]:

@@ -182,7 +182,7 @@ def _judge_source(situation: Situation, version: str) -> Verdict:
     request = target.Request(cpu=situation.cpu)
     chosen, findings = target.choose(recipe, machine, release, request)
     cuda = chosen.cuda
-    offer = Offer(version, "source", toolkit=cuda.version if cuda else "")
+    offer = Offer(version, "source", toolkit=cuda.version if cuda else "", rocm=backend == "rocm")
     # As when from-source picks a release, a compiler is something to get and rules nothing out.
     to_get = [f for f in findings if f.cause.startswith(("compiler-", "clang-", "tool-"))]
     to_get += [f for f in findings if f.cause == "no-gpu-visible" and backend != "cpu"]
