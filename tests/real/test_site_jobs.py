@@ -102,8 +102,9 @@ def test_the_probe_and_the_steps_run_in_the_image(in_fake_uenv, project):
     assert f"{project}/mount/bin" in planned.machine.search_path
     assert not os.path.exists(planned.build.base_python)
 
-    steps = [step for step in planned.plan.scripts[0].steps if step.name == "environment"]
-    plan = replace(planned.plan, scripts=[Script("prepare", steps)])
+    step = next(step for step in planned.plan.scripts[0].steps if step.name == "environment")
+    quick = replace(step, commands=[[*step.commands[-1], "--without-pip"]])
+    plan = replace(planned.plan, scripts=[Script("prepare", [quick])])
     run = Run(Path(plan.folder))
     run.folder.mkdir(parents=True)
     run.save_plan(scripts.to_json(plan))

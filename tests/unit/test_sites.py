@@ -70,7 +70,7 @@ def test_an_heir_is_guarded_by_where_it_was_built_and_not_by_its_parents_site():
 def test_a_site_states_its_sources_and_gets_what_the_manual_says(name):
     about = load.load(name).recipe.about
     assert about.sources and about.checked and not about.run_at_site
-    planned = plan(name, accounts=("moon", "moon_g"))
+    planned = plan(name, "project.name=moon", accounts=())
     assert not planned.findings()
     build = planned.build
     page = (Path(__file__).parents[2] / "docs/sites.md").read_text()
