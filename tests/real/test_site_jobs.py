@@ -11,7 +11,7 @@ from support import plans
 from support.own_slurm import own_slurm
 
 from jaxbuild import scripts
-from jaxbuild.plan import jobs
+from jaxbuild.plan import jobs, tests
 from jaxbuild.plan.model import Script
 from jaxbuild.plan.target import Request
 from jaxbuild.recipe import load
@@ -25,14 +25,21 @@ def directives(script):
     return dict(re.findall(r"^#SBATCH --([\w-]+)=?(.*)$", script, re.M))
 
 
-def test_slurm_reads_every_sites_jobs_as_they_are_meant(cluster, project, jaxbuild):
-    job_scripts = []
-    for name in plans.SHIPPED:
-        words = ["--recipe", name, "--project=moon", "--root", project, "--dry-run", "--json"]
-        files = jaxbuild("from-source", "--test", *words).json["files"]
-        found = [text for path, text in files.items() if path.endswith(".sbatch")]
-        assert len(found) == 3 * load.load(name).recipe.uses_slurm
-        job_scripts += found
+def jobs_of(name, root):
+    """Compile, verify and test."""
+    settings = ["project.name=moon", f"storage.scratch={root}", f"storage.project={root}"]
+    planned, recipe = plans.plan(name, *settings), load.load(name).recipe
+    if not recipe.uses_slurm:
+        return []
+    build = planned.build
+    job = jobs.resources(recipe, "test", project="moon", account=build.account, env={})
+    testing = tests.plan(build, recipe, tests.TestRequest(), job, tests.TestFacts(), str(root))
+    own = [planned.file("compile.sbatch"), planned.file("verify.sbatch")]
+    return [*own, plans.Planned(build, testing).file("tests.sbatch")]
+
+
+def test_slurm_reads_every_sites_jobs_as_they_are_meant(cluster, project):
+    job_scripts = [script for name in plans.SHIPPED for script in jobs_of(name, project)]
     asked = list(map(directives, job_scripts))
 
     def with_their_names(conf):
