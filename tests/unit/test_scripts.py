@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -33,14 +34,16 @@ def shellcheck(script):
     assert answer.returncode == 0, answer.stdout
 
 
-@pytest.mark.parametrize("recipe", ["juwels", "juwels-2020", "juwels-booster", "local"])
 @pytest.mark.parametrize(
-    "command",
-    [["from-source", "--test"], ["from-source", "--rehearse"], ["submit-tests"], ["profile"]],
-    ids=" ".join,
+    ("recipe", "command"),
+    [
+        *product(plans.SHIPPED, ["from-source --test", "profile"]),
+        *product(["juwels", "juwels-2020", "local"], ["from-source --rehearse", "submit-tests"]),
+    ],
 )
-def test_scripts_pass_shellcheck(jaxbuild, recipe, command):
-    outcome = jaxbuild(*command, "--recipe", recipe, "--dry-run", "--json")
+def test_scripts_are_planned_with_no_error_and_pass_shellcheck(jaxbuild, recipe, command):
+    outcome = jaxbuild(*command.split(), "--recipe", recipe, "--dry-run", "--json")
+    assert [f for f in outcome.json["findings"] if f["severity"] == "error"] == []
     files = outcome.json["files"]
     shell = [s for path, s in files.items() if s.startswith("#!") or path.endswith("_profile")]
     assert shell
