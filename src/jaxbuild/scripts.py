@@ -62,7 +62,9 @@ def probe(recipe: Recipe, modules: Sequence[str]) -> str:
 
 
 def profile(build: Build) -> str:
-    return render("profile.sh.j2", build=build)
+    from jaxbuild import activation  # which renders through this module
+
+    return activation.snippet(build)
 
 
 def _script(plan: Plan, script: Script) -> str:

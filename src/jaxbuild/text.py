@@ -77,3 +77,8 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
 
 def may_be_empty(text: str) -> bool:
     return not _VARIABLE.sub("", text)
+
+
+def pieces(text: str) -> list[str]:
+    """Literal text and the names of variables, by turns."""
+    return [piece for number, piece in enumerate(_VARIABLE.split(text)) if number % 3 != 2]

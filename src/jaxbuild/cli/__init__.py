@@ -10,6 +10,7 @@ import click
 from jaxbuild.cli import (
     builds,
     compat,
+    completion,
     container,
     doctor,
     explain,
@@ -90,3 +91,4 @@ for _command in (
 ):
     main.add_command(debug_option(_command))
 main.add_command(recipes.recipes)
+completion.attach(main)
