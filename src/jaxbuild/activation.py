@@ -2,7 +2,6 @@
 
 from jaxbuild import scripts, shells
 from jaxbuild.build import Build
-from jaxbuild.plan.model import Change
 
 MODULE_FILE_FORMAT = 1
 _TEMPLATES = {
@@ -29,16 +28,27 @@ def snippet(build: Build, shell: str = "bash", *, at_start_up: bool = False) -> 
     return _render(shell, build, at_start_up=at_start_up, ask_bash=lines)
 
 
+def _module_steps(build: Build) -> list[tuple[str, str, str]]:
+    """Calls of the functions that both kinds of module file define: function, name, value."""
+    steps = [("prepend", "MODULEPATH", folder) for folder in build.modules.use]
+    steps += [("need", module, "") for module in build.modules.load]
+    functions = {"set": "push", "unset": "drop", "add-flag": "add_flag", "prepend": "prepend"}
+    # Lmod loses track of a variable that is both set and extended as a path.
+    are_set = {change.name for change in build.env if change.action == "set"}
+    for change in build.env:
+        is_both = change.action == "prepend" and change.name in are_set
+        function = "push_in_front" if is_both else functions[change.action]
+        steps.append((function, change.name, change.value))
+    return steps
+
+
 def module_file(build: Build, language: str) -> str:
-    steps = [
-        *(Change("prepend", "MODULEPATH", folder) for folder in build.modules.use),
-        *build.modules.load,
-        *build.env,
-    ]
+    steps = _module_steps(build)
     return _render(
         language,
         build,
         format=MODULE_FILE_FORMAT,
         steps=list(enumerate(steps, 1)),
+        functions={function for function, _, _ in steps},
         reads_variables=any(shells.variables(change.value) for change in build.env),
     )

@@ -1,16 +1,29 @@
 import os
+import random
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import pytest
-from support import plans
-from support.plans import library
+from support import plans, shells
 
-from jaxbuild import host, scripts
+from jaxbuild import activation, host, scripts
 from jaxbuild.errors import JaxbuildError
+from jaxbuild.plan.model import Change
+from jaxbuild.recipe import expand
+from jaxbuild.shells import SHELLS
 from jaxbuild.work import profile_file
+
+each_shell = pytest.mark.parametrize("shell", SHELLS)
+
+
+def put(shell, snippet):
+    """With no snippet, remove."""
+    edits = [profile_file.installing(shell, snippet)] if snippet else profile_file.removing(shell)
+    for edit in edits:
+        profile_file.replace(edit.old, edit.new, shell, edit.file)
 
 
 def install(snippet="true\n"):
@@ -84,48 +97,204 @@ def test_a_block_that_cannot_be_understood_is_left_alone(home, content):
 
 @pytest.fixture
 def build(tmp_path):
-    """A CUDA build with no modules, whose Python is this one."""
-    machine = {
-        "cuda": library("cuda", "12.9.1"),
-        "cudnn": library("cudnn", "9.10.2"),
-        "python": plans.python("{}.{}.0".format(*sys.version_info)),
-        "arch": os.uname().machine,
+    return shells.cuda_build(tmp_path)
+
+
+def loaded(shell, build, **env):
+    """Twice over, in a shell that stops at the first error."""
+    snippet = activation.snippet(build, shell) if build else ""
+    strict = {"bash": ["-eu"], "zsh": ["-eu", "-o", "rcquotes"], "tcsh": ["-e"]}.get(shell, [])
+    return shells.environment_after(shell, snippet * 2, *strict, **env)
+
+
+@each_shell
+def test_the_snippet_sets_each_path_once_and_keeps_the_users_own(build, shell):
+    own = {"XLA_FLAGS": "--to=gs://a  --mine", "PYTHONPATH": "", "PATH": "/usr/bin:/sw/cuda/bin"}
+    before, env = loaded(shell, None, **own), loaded(shell, build, **own)
+    ours = [f"{build.paths.env}/bin", build.paths.hook, "/sw/cuda/lib64", "/sw/cudnn/lib64"]
+    assert sorted(env.pop("JAXBUILD_ADDED").split(":")) == sorted(ours)
+    assert env == before | {
+        "PATH": f"{build.paths.env}/bin:/sw/cuda/bin:/usr/bin",
+        "LD_LIBRARY_PATH": "/sw/cuda/lib64:/sw/cudnn/lib64",
+        "PYTHONPATH": build.paths.hook,
+        "TF_CUDA_PATHS": "/sw/cuda,/sw/cudnn",
+        "XLA_FLAGS": "--to=gs://a  --mine --xla_gpu_cuda_data_dir=/sw/cuda",
     }
-    storage = [f"storage.{key}={tmp_path}" for key in ("project", "scratch")]
-    planned = plans.plan("local", "gpu.capabilities=8.0", *storage, machine=machine)
-    host.write(Path(planned.build.paths.python), "#!/bin/sh\n")
-    host.write(Path(planned.build.paths.hook, "usercustomize.py"), planned.file("usercustomize.py"))
-    return planned.build
 
 
-def environment_after(snippet, **env):
-    script = f"set -eu\n{snippet}\n{snippet}\nenv"
-    answer = subprocess.run(
-        ["bash", "-c", script], env={"PATH": "/usr/bin:/bin", **env}, capture_output=True, text=True
-    )
-    assert (answer.returncode, answer.stderr) == (0, "")
-    return dict(line.split("=", 1) for line in answer.stdout.splitlines())
-
-
-def test_the_snippet_sets_each_path_once_and_keeps_the_users_own(build):
-    env = environment_after(scripts.profile(build), XLA_FLAGS="--mine", PYTHONPATH="")
-    assert env["PATH"] == f"{build.paths.env}/bin:/sw/cuda/bin:/usr/bin:/bin"
-    assert env["LD_LIBRARY_PATH"] == "/sw/cuda/lib64:/sw/cudnn/lib64"
-    assert env["PYTHONPATH"] == build.paths.hook
-    assert env["TF_CUDA_PATHS"] == "/sw/cuda,/sw/cudnn"
-    assert env["XLA_FLAGS"] == "--mine --xla_gpu_cuda_data_dir=/sw/cuda"
-
-
-def test_the_snippet_does_nothing_elsewhere_or_once_the_build_is_gone(build):
-    untouched = environment_after("", SYSTEMNAME="jusuf")
-    needs_modules = replace(build, modules=replace(build.modules, load=["No/such"]))
+@each_shell
+def test_the_snippet_does_nothing_elsewhere_or_once_the_build_is_gone(build, shell):
+    untouched = loaded(shell, None, SYSTEMNAME="jusuf")
     for other in replace(build, markers={"SYSTEMNAME": ["juwels"]}), replace(build, arch="vax"):
-        assert environment_after(scripts.profile(other), SYSTEMNAME="jusuf") == untouched
-    assert "TF_CUDA_PATHS" not in subprocess.check_output(
-        ["bash", "-c", f"{scripts.profile(needs_modules)}\nenv"], text=True
-    )
+        assert loaded(shell, other, SYSTEMNAME="jusuf") == untouched
+    marked = replace(build, markers={"SYSTEMNAME": ["-a b", "jusuf"]})
+    assert "TF_CUDA_PATHS" in loaded(shell, marked, SYSTEMNAME="jusuf")
+    assert "TF_CUDA_PATHS" not in loaded(shell, marked)
+    needs_modules = replace(build, modules=replace(build.modules, load=["No/such"]))
+    after = shells.environment_after(shell, activation.snippet(needs_modules, shell))
+    assert "TF_CUDA_PATHS" not in after
     os.remove(build.paths.python)
-    assert environment_after(scripts.profile(build), SYSTEMNAME="jusuf") == untouched
+    os.symlink("/only/inside/an/image", build.paths.python)
+    assert loaded(shell, build, SYSTEMNAME="jusuf") == untouched
+
+
+@each_shell
+@pytest.mark.parametrize("given", ["", "a  'b' `id` * $HOME !x \\"])
+def test_any_text_reaches_the_shell_unchanged(build, shell, given):
+    texts = ["", *shells.awkward_texts(seed=len(given), count=80)]
+    env = loaded(shell, shells.setting(build, texts), **{"GIVEN": given} if given else {})
+    assert shells.as_set(texts, given).items() - env.items() == set()
+
+
+@each_shell
+def test_any_text_is_put_in_front_of_a_search_path_unchanged(build, shell):
+    texts = {f"P{n}": text for n, text in enumerate(shells.awkward_texts(seed=1, count=10))}
+    texts = {name: text for name, text in texts.items() if ":" not in text}
+    changes = [Change("prepend", name, text) for name, text in texts.items()]
+    changes.append(Change("prepend", "EMPTY", expand.symbolic("$NOT_SET")))
+    env = loaded(shell, replace(build, env=changes), **dict.fromkeys([*texts, "EMPTY"], "/a b/*"))
+    assert {name: env[name] for name in texts} == {n: f"{t}:/a b/*" for n, t in texts.items()}
+    assert env["EMPTY"] == "/a b/*"
+
+
+@pytest.mark.parametrize("shell", ["fish", "tcsh"])
+def test_a_subshell_keeps_the_build_that_it_inherits(build, shell):
+    put(shell, activation.snippet(build, shell, at_start_up=True))
+    env = shells.environment_after(shell, "")
+    assert env["PATH"].startswith(build.paths.env)
+    in_venv = env | {"PATH": f"/venv/bin:{env['PATH']}"}
+    assert shells.environment_after(shell, "", **in_venv)["PATH"] == in_venv["PATH"]
+
+
+def test_zsh_is_asked_for_a_zdotdir_that_is_not_exported(home):
+    shells.require("zsh")
+    (home / ".zshenv").write_text("echo hello\nZDOTDIR=~/dots\n")
+    put("zsh", "export SEEN=yes\n")
+    assert (home / "dots/.zprofile").exists()
+    assert shells.run("zsh", "echo $SEEN", "-l").stdout == "hello\nyes\n"
+
+
+def test_fish_follows_xdg_config_home(home, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "dots"))
+    put("fish", "set -gx SEEN yes\n")
+    assert shells.environment_after("fish", "", XDG_CONFIG_HOME=str(home / "dots"))["SEEN"] == "yes"
+
+
+def test_tcsh_gets_the_file_that_it_reads_and_removal_finds_both(home, jaxbuild):
+    (home / ".cshrc").write_text("setenv MINE yes\n")
+    put("tcsh", "setenv SEEN first\n")
+    assert shells.run("tcsh", "echo $MINE $SEEN").stdout == "yes first\n"
+    (home / ".tcshrc").write_text("")
+    put("tcsh", "setenv SEEN second\n")
+    assert shells.run("tcsh", "echo $SEEN").stdout == "second\n"
+    assert "--shell tcsh removes it" in jaxbuild("profile", "--remove").err
+    assert jaxbuild("profile", "--remove", "--shell", "tcsh").status == 0
+    assert [(home / name).read_text() for name in (".cshrc", ".tcshrc")] == [
+        "setenv MINE yes\n",
+        "",
+    ]
+
+
+def test_a_file_that_two_shells_share_keeps_the_first_ones_block(home):
+    install()
+    (home / ".zprofile").symlink_to(".bash_profile")
+    with pytest.raises(JaxbuildError, match="is for bash"):
+        put("zsh", "true\n")
+
+
+@each_shell
+def test_clean_sees_a_build_in_any_start_up_file(build, shell):
+    put(shell, activation.snippet(build, shell))
+    assert profile_file.uses(build.paths.record)
+    assert not profile_file.uses(build.paths.record[:-1])
+    put(shell, None)
+    assert not profile_file.uses(build.paths.record)
+    assert not profile_file.path(shell).exists()
+
+
+@each_shell
+def test_any_file_comes_back_byte_for_byte_or_is_refused_unchanged(shell):
+    begin, end = b"# >>> jaxbuild >>>", b"# <<< jaxbuild <<<"
+    pieces = [b"\n", b"\n", b"\r\n", b"\r", b"\xef\xbb\xbf", b"\0", b"a=1", b" ", begin, end]
+    pieces += [begin + b" format=2\n", b" newline=added", begin + b"\nmine\n" + end + b"\n"]
+    chance, file, refused = random.Random(shell), profile_file.path(shell), 0
+    file.parent.mkdir(parents=True, exist_ok=True)
+    for _ in range(60):
+        content = b"".join(chance.choices([*pieces, chance.randbytes(9)], k=chance.randint(0, 6)))
+        file.write_bytes(content)
+        try:
+            put(shell, "first\n")
+        except JaxbuildError:
+            refused += 1
+        else:
+            put(shell, "second\n")
+            assert file.read_bytes().count(b"\nsecond\n" + end) == 1
+            put(shell, None)
+        assert file.read_bytes() == content
+    assert 0 < refused < 30
+
+
+# Dies, or finds the disk full, just before its Nth call that changes a file.
+_FAULT = """
+import errno, os, sys
+from jaxbuild.runner import user_files
+path, fault, left = sys.argv[1], sys.argv[2], [int(sys.argv[3])]
+def strike(frame, event, function):
+    if event == "c_call" and function.__name__ in "open write flush fchmod fsync replace".split():
+        left[0] -= 1
+        if left[0] == 0:
+            if fault == "kill":
+                os.kill(os.getpid(), 9)
+            raise OSError(errno.ENOSPC, "injected")
+sys.setprofile(strike)
+user_files.replace(path, b"mine\\n", b"new\\n", b"mine\\n")
+"""
+
+
+@pytest.mark.parametrize("fault", ["kill", "full"])
+def test_a_fault_at_any_instant_leaves_nothing_that_confuses_the_next_run(home, fault):
+    file, backup = home / ".bash_profile", home / ".bash_profile.jaxbuild-backup"
+    for instant in count(1):
+        backup.unlink(missing_ok=True)
+        file.write_text("mine\n")
+        command = [sys.executable, "-c", _FAULT, file, fault, str(instant)]
+        if subprocess.run(command, capture_output=True).returncode == 0:
+            break
+        assert file.read_text() == "mine\n"
+        assert install() == backup
+        assert backup.read_text() == "mine\n"
+        assert sorted(home.iterdir()) == [file, backup]
+    assert instant > 12
+
+
+def test_an_edit_made_meanwhile_is_not_overwritten(home):
+    (home / ".bash_profile").write_text("just saved\n")
+    with pytest.raises(JaxbuildError, match="has just changed"):
+        profile_file.replace(b"earlier\n", b"new\n")
+    assert (home / ".bash_profile").read_text() == "just saved\n"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--shell zsh --format lmod",
+        "--module-dir x --install",
+        "--format tcl --name x",
+        "--format tcl --install --name ../x",
+        "--format tcl --install --module-dir /a:b",
+    ],
+)
+def test_options_that_do_not_go_together_are_refused(jaxbuild, words):
+    assert jaxbuild("profile", "--recipe", "juwels", "--dry-run", *words.split()).status == 2
+
+
+@pytest.mark.parametrize("words", ["--shell fish", "--shell tcsh", "--format lmod", "--format tcl"])
+def test_a_dry_run_away_from_the_site_shows_the_file_and_writes_nothing(jaxbuild, home, words):
+    command = ["profile", "--recipe", "juwels", "--install", "--dry-run", "--json", *words.split()]
+    ((path, content),) = jaxbuild(*command).json["files"].items()
+    assert "Stages/2025" in content
+    assert "\x02" not in path + content
+    assert not list(home.iterdir())
 
 
 def test_a_plain_sh_that_reads_the_same_file_is_not_harmed(build):

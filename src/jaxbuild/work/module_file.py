@@ -97,8 +97,8 @@ def install(build: Build, file: Path, content: bytes) -> list[str]:
     group, closed = host.call(user_files.closed_to_group, str(file), needed)
     if closed:
         warnings.append(
-            f"the group {group} cannot use the module unless an ACL lets it in: the permissions of "
-            f"{closed[0]} keep it out. Open that, and what is closed below it, with chgrp and "
+            f"the group {group} cannot use the module: the permissions of {closed[0]} keep it out, "
+            "unless an ACL lets it in. Open that, and what is closed below it, with chgrp and "
             "chmod g+rX, or build in the project's storage."
         )
     return warnings

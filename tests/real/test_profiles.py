@@ -1,0 +1,90 @@
+"""One real JAX, reached through every shell and module system, by its owner and a colleague."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from support import shells
+from support.cluster import User
+
+from jaxbuild.shells import SHELLS
+
+MODULES = "Stages/2025:GCC/12:Python/3.11"
+
+
+@dataclass
+class Installed:
+    user: User
+    project: Path
+    record: Path
+    check: Path
+
+    def assert_reached(self, answer, *more):
+        jax, modules = answer.stdout.splitlines()
+        assert jax == f"{self.record}/env/lib/python3.11/site-packages/jax/__init__.py"
+        assert modules == ":".join([MODULES, *more])
+
+
+@pytest.fixture(scope="module")
+def installed(cluster):
+    project = cluster.folder()
+    user = cluster.user(project)
+    (build,) = user.json("install", "--recipe", "site", "--cpu", "--jax", "0.10.2")["builds"]
+    # Finding it is enough: the install has run it, and an import takes seconds.
+    (project / "check.py").write_text(
+        "import importlib.util, os\n"
+        "print(importlib.util.find_spec('jax').origin, os.environ['LOADEDMODULES'], sep='\\n')\n"
+    )
+    yield Installed(user, project, Path(build["record"]), project / "check.py")
+    user.jaxbuild("clean", "--env", "--force", "--downloads")
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_each_shell_gets_the_same_jax_at_login_and_by_the_documented_line(installed, shell):
+    user, check = installed.user, f"python {installed.check}"
+    (user.home / ".local/share/fish/generated_completions").mkdir(parents=True, exist_ok=True)
+    # As after a login: no module command is inherited.
+    fresh = f"env -i HOME=$HOME SYSTEMNAME=juwels MODULEPATH={user.env['MODULEPATH']} "
+    fresh += f"PATH={user.env['PATH']} {shells.require(shell)}"
+    line = SHELLS[shell].format(f"jaxbuild profile --shell {shell}")
+    answer = user.shell(f"{fresh} -c {shlex.quote(f'{line}; {check}')}")
+    assert answer.stderr == ""
+    installed.assert_reached(answer)
+
+    file = user.json("profile", "--shell", shell, "--install")["file"]
+    answer = user.shell(f"echo {check} | {fresh} -l | grep /")
+    installed.assert_reached(answer)
+    user.jaxbuild("profile", "--shell", shell, "--remove")
+    assert not Path(file).exists()
+
+
+@pytest.mark.parametrize(("system", "language"), [("lmod", "lmod"), ("tcl", "tcl")])
+def test_a_colleague_loads_the_module(installed, cluster, system, language):
+    owner, colleague = installed.user, cluster.user(installed.project, "jbt-ben", modules=system)
+    told = owner.shell(f"umask 077; jaxbuild profile --format {language} --install")
+    assert told.stderr == ""
+    use, load = told.stdout.splitlines()[1:]
+    answer = colleague.shell(f"{use}; {load}; python {installed.check}")
+    installed.assert_reached(answer, f"jaxbuild/{installed.record.name}")
+    if language == "lmod":
+        code = "import jax; print(jax.numpy.arange(4).sum())"
+        assert colleague.shell(f"{use}; {load}; python -c '{code}'").stdout == "6\n"
+        assert "uses" in owner.jaxbuild("clean", "--env", status=1).stderr
+    assert not Path(owner.json("profile", "--format", language, "--remove")["file"]).exists()
+
+
+def test_a_closed_folder_is_named_and_a_strangers_module_file_is_kept(installed):
+    user, folder = installed.user, installed.project / "modules"
+    command = ["profile", "--format", "tcl", "--module-dir", folder, "--name", "jax/stable"]
+    installed.record.chmod(0o700)
+    answer = user.jaxbuild(*command, "--install", "--json")
+    installed.record.chmod(0o2775)
+    assert "jbt-project cannot use the module: the permissions of " in answer.stderr
+    assert f"{installed.record.name} keep it out" in answer.stderr
+    assert json.loads(answer.stdout)["file"] == f"{folder}/jax/stable"
+    (folder / "jax/stable").write_text("#%Module\n")
+    for action in "--install", "--remove":
+        assert "did not write" in user.jaxbuild(*command, action, status=1).stderr
+    assert (folder / "jax/stable").read_text() == "#%Module\n"
