@@ -1,6 +1,6 @@
 """Renders what it takes to use a build, as a shell's snippet or as a module file."""
 
-from jaxbuild import scripts, shells
+from jaxbuild import quoting, scripts
 from jaxbuild.build import Build
 
 MODULE_FILE_FORMAT = 1
@@ -15,9 +15,9 @@ _TEMPLATES = {
 
 
 def _render(language: str, build: Build, **values: object) -> str:
-    spell = shells.SPELLINGS[language]
+    spell = quoting.SPELLINGS[language]
     return scripts.render(
-        _TEMPLATES[language], build=build, spell=spell, variables=shells.variables, **values
+        _TEMPLATES[language], build=build, spell=spell, variables=quoting.variables, **values
     )
 
 
@@ -50,5 +50,5 @@ def module_file(build: Build, language: str) -> str:
         format=MODULE_FILE_FORMAT,
         steps=list(enumerate(steps, 1)),
         functions={function for function, _, _ in steps},
-        reads_variables=any(shells.variables(change.value) for change in build.env),
+        reads_variables=any(quoting.variables(change.value) for change in build.env),
     )

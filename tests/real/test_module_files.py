@@ -146,13 +146,16 @@ def test_any_text_reaches_the_environment_unchanged_or_is_refused(system, tmp_pa
     assert after == before
 
 
-def test_a_sticky_stage_gives_way_to_the_builds_own(cluster, build, tmp_path):
+def test_a_sticky_stage_gives_way_and_the_result_can_be_saved(cluster, build, tmp_path):
     env = {"MODULEPATH": f"{tmp_path}/modules", "OTHERSTAGES": f"{cluster.state}/modules/Core"}
     system = System(define_module(cluster, "lmod"), "lmod", tmp_path / "modules", env)
     system.publish(build)
     (system.folder / "Stages").mkdir()
     (system.folder / "Stages/2026.lua").write_text('add_property("lmod", "sticky")\n')
-    _, loaded, said = system.after_each("module load Stages/2026", "module load jax/1")
+    _, loaded, _, said = system.after_each(
+        "module load Stages/2026", "module load jax/1", "module save mine"
+    )
+    assert "error" not in said
     assert loaded["LOADEDMODULES"].split(":") == [*LOAD, "jax/1"], said
 
 
