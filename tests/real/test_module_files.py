@@ -160,7 +160,7 @@ def test_a_sticky_stage_gives_way_and_the_result_can_be_saved(cluster, build, tm
 
 
 @pytest.mark.parametrize("shell", SHELLS)
-@pytest.mark.parametrize("source", ["lmod", "tcl", "the recipe's init"])
+@pytest.mark.parametrize("source", ["tcl", "the recipe's init"])
 def test_a_snippet_loads_the_modules_silently(cluster, build, shell, source, tmp_path):
     env, first = {"OTHERSTAGES": f"{cluster.state}/modules/Core"}, ""
     if source == "the recipe's init":

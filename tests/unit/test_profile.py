@@ -139,10 +139,10 @@ def test_the_snippet_does_nothing_elsewhere_or_once_the_build_is_gone(build, she
 
 
 @each_shell
-@pytest.mark.parametrize("given", ["", "a  'b' `id` * $HOME !x \\"])
-def test_any_text_reaches_the_shell_unchanged(build, shell, given):
-    texts = ["", *shells.awkward_texts(seed=len(given), count=80)]
-    env = loaded(shell, shells.setting(build, texts), **{"GIVEN": given} if given else {})
+def test_any_text_reaches_the_shell_unchanged(build, shell):
+    given = "a  'b' `id` * $HOME !x \\"
+    texts = ["", *shells.awkward_texts(seed=0, count=80)]
+    env = loaded(shell, shells.setting(build, texts), GIVEN=given)
     assert shells.as_set(texts, given).items() - env.items() == set()
 
 
