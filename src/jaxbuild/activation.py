@@ -43,10 +43,16 @@ def _module_steps(build: Build) -> list[tuple[str, str, str]]:
 
 
 def module_file(build: Build, language: str) -> str:
+    def without(program: str) -> str:
+        if program == build.paths.python:
+            return f"This build is gone, or closed to you: cannot run {program}"
+        return f"This build works only inside the uenv image {build.modules.uenv}"
+
     steps = _module_steps(build)
     return _render(
         language,
         build,
+        without=without,
         format=MODULE_FILE_FORMAT,
         steps=list(enumerate(steps, 1)),
         functions={function for function, _, _ in steps},

@@ -99,6 +99,11 @@ class Build:
     def site_packages(self) -> str:
         return self.paths.site_packages(self.abi)
 
+    @property
+    def programs(self) -> list[str]:
+        """What must be there for the build to be of use. An image's Python is only inside it."""
+        return [self.paths.python, *[self.base_python] * bool(self.modules.uenv)]
+
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
 

@@ -83,7 +83,7 @@ def cancel(reference: str | None, root: str | None) -> None:
 @click.option("--all", "every", is_flag=True, help="Every build that is not queued or running.")
 @click.option("--env", is_flag=True, help="Also the environment and record: forget the build.")
 @click.option("--downloads", is_flag=True, help="Also your cached downloads, and Bazel itself.")
-@click.option("--force", is_flag=True, help="With --env: even if ~/.bash_profile uses it.")
+@click.option("--force", is_flag=True, help="With --env: even if a profile or module uses it.")
 @options.host
 @options.root
 @options.dry_run

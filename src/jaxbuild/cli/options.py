@@ -11,7 +11,7 @@ from jaxbuild.text import require_one_line
 if TYPE_CHECKING:
     from jaxbuild.recipe.load import Layer
 
-DEBUG, HOST = "debug", "host"
+DEBUG = "debug"
 Command = Callable[..., None]
 
 
@@ -36,11 +36,9 @@ def _absolute(ctx: click.Context, option: click.Parameter, value: str | None) ->
 
 def _connect(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
     """For the rest of the command. The connection itself opens at first use."""
-    if value is None:
+    if value is None or ctx.resilient_parsing:
         return
-    ctx.meta[HOST] = destination = value.strip()
-    if ctx.resilient_parsing:
-        return
+    destination = value.strip()
     if not re.fullmatch(r"(\w[\w.+@-]*@)?\w[\w.-]*", destination):
         raise click.BadParameter(
             "give a Host of ~/.ssh/config, or [USER@]NAME. A port belongs in that file."

@@ -1,5 +1,6 @@
 """How builds and test runs are told to the user."""
 
+import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -98,7 +99,7 @@ def _in_words(record: Record, status: Status, state: str) -> str:
         )
     return (
         f"{record.id} is done: jaxlib {build.version}, verified on: {device}.\n"
-        f"Its Python is {build.paths.python}\n"
+        f"Its Python is {shlex.join([*build.modules.uenv_run, build.paths.python])}\n"
         "`jaxbuild submit-tests` tests it, and `jaxbuild profile --install` makes it your JAX."
     )
 

@@ -43,6 +43,7 @@ class _Outcome:
 )
 @options.recipe
 @options.version
+@options.host
 @options.root
 @options.dry_run
 @options.as_json
@@ -93,6 +94,9 @@ def profile(
             build = reusing.required(record).build
         if record and not remove and not record.run.is_done("verify"):
             click.echo(f"warning: {build.id} has not been seen to work on its GPU.", err=True)
+        if build.modules.uenv and not remove:
+            start = shlex.join(build.modules.uenv_command("start"))
+            click.echo(f"note: this acts only inside the build's image: {start}", err=True)
 
     if build and language:
         place = module_file.place(build, language, module_dir, name)
@@ -124,7 +128,7 @@ def _hint_at_other_shells(*, install: bool, remove: bool) -> None:
 
 def _snippet(build: "Build | None", shell: str, *, edit: bool, dry_run: bool) -> _Outcome:
     """With no build, the edit is a removal."""
-    from jaxbuild import activation
+    from jaxbuild import activation, host
     from jaxbuild.work import profile_file
 
     snippet = activation.snippet(build, shell, at_start_up=edit) if build else ""
@@ -149,8 +153,10 @@ def _snippet(build: "Build | None", shell: str, *, edit: bool, dry_run: bool) ->
         backup = profile_file.replace(change.old, change.new, shell, path)
         if build:
             now = SHELLS[shell].format(f"jaxbuild profile --shell {shell} {build.id}")
-            now = f"source {path}" if shell == "bash" else now
-            outcome.lines.append(f"{path} now loads {build.id}. Log in again, or: {now}")
+            now = f"source {path}" if shell == "bash" or host.destination() else now
+            outcome.lines.append(
+                f"{path}{host.where()} now loads {build.id}. Log in again, or: {now}"
+            )
         else:
             outcome.lines.append(
                 f"Took jaxbuild's block out of {path}. Shells that are open keep what they have."

@@ -56,11 +56,13 @@ class Modules:
     uenv: str = ""  # the image that everything runs in, modules included
     view: str = ""
 
+    def uenv_command(self, verb: str) -> Command:
+        return ["uenv", verb, *[f"--view={self.view}"] * bool(self.view), self.uenv]
+
     @property
     def uenv_run(self) -> Command:
         """What goes before a command to run it in the image."""
-        view = [f"--view={self.view}"] if self.view else []
-        return ["uenv", "run", *view, self.uenv, "--"] if self.uenv else []
+        return [*self.uenv_command("run"), "--"] if self.uenv else []
 
     @property
     def directives(self) -> list[str]:

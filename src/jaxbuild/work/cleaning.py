@@ -77,8 +77,9 @@ def choose(records: Sequence[Record], *, env: bool, downloads: bool, force: bool
             choices.append(Choice(scratch(record.build), not refusal, refusal))
             caches.append(cache(record.build))
         forget = env or record.saved.get("kind") == "rehearsal"
-        if forget and not force and profile_file.uses(str(record.folder)):
-            refusal = f"~/.bash_profile uses {record.id}. Remove the profile, or pass --force."
+        if forget and not force and (users := profile_file.users_of(str(record.folder))):
+            refusal = f"{users[0]} uses {record.id}. `jaxbuild profile --remove` takes it out, "
+            refusal += "given its --shell or --format; or pass --force."
         choices.append(Choice(kept(record), forget and not refusal, refusal if forget else ""))
     in_use = downloads and any(map(_is_busy, known()))
     refusal = "a build that is queued or running needs the downloads." if in_use else ""

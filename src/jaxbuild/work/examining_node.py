@@ -11,7 +11,7 @@ from jaxbuild.doctor.facts import Facts
 from jaxbuild.errors import ConnectionLost, JaxbuildError
 from jaxbuild.findings import has_error
 from jaxbuild.onsite import disk
-from jaxbuild.plan import jobs
+from jaxbuild.plan import environment, jobs
 from jaxbuild.plan import site as sites
 from jaxbuild.recipe.expand import PROJECT
 from jaxbuild.recipe.schema import Recipe, Resources
@@ -95,7 +95,10 @@ def on_node(python: str, recipe: Recipe, root: str | None) -> Facts:
         name, script = f"{slurm.JOB_PREFIX}doctor", folder / "doctor.sbatch"
         text = scripts.render(
             "doctor.sbatch.j2",
-            directives=jobs.directives(request, name=name, folder=str(folder), log="doctor.log"),
+            directives=[
+                *jobs.directives(request, name=name, folder=str(folder), log="doctor.log"),
+                *environment.modules(recipe, ()).directives,
+            ],
             command=jobs.srun(request, [python, "-B", f"{folder}/probe.py", examining.question()]),
         )
         host.write(script, text)

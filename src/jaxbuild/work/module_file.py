@@ -9,8 +9,9 @@ from jaxbuild import host
 from jaxbuild.activation import MODULE_FILE_FORMAT
 from jaxbuild.build import Build
 from jaxbuild.errors import BadInput, JaxbuildError
+from jaxbuild.onsite import user_files
 from jaxbuild.records import index
-from jaxbuild.runner import files, user_files
+from jaxbuild.runner import files
 
 _NAME = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
 _HEADER = re.compile(rb"(?:#%Module\s+#|--) Written by jaxbuild, format=(\d{1,9})")
@@ -34,7 +35,7 @@ def place(build: Build, language: str, folder: str | None, name: str | None) -> 
         raise BadInput(f"--name takes NAME or NAME/VERSION, such as jax/stable; got {name!r}.")
     where = Path(build.paths.record).parent.parent / "modulefiles"
     if folder:
-        where = Path(host.call(os.path.abspath, host.call(os.path.expanduser, folder)))
+        where = Path(host.absolute(folder))
     if ":" in str(where):
         raise BadInput(f"A colon would split {where} in MODULEPATH. Name another --module-dir.")
     return Place(where, name if "/" in name else f"{name}/{build.id}", language)

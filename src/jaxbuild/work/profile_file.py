@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxbuild import host
 from jaxbuild.errors import JaxbuildError
-from jaxbuild.runner import user_files
+from jaxbuild.onsite import user_files
 from jaxbuild.runner.files import Failure
 from jaxbuild.shells import SHELLS
 from jaxbuild.work import module_file

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Dict, List, Optional, Tuple
 
-from .files import Failure, make_shared_folder
+from ..runner.files import Failure, make_shared_folder
 
 _UNFINISHED = ".jaxbuild-unfinished-"
 
