@@ -8,7 +8,6 @@ from typing import Any
 import jinja2
 
 from jaxbuild import resources, text
-from jaxbuild.build import Build
 from jaxbuild.plan import environment
 from jaxbuild.plan.model import Change, Plan, Script, Step, tool
 from jaxbuild.recipe.schema import Recipe
@@ -59,12 +58,6 @@ def render(template: str, **values: object) -> str:
 
 def probe(recipe: Recipe, modules: Sequence[str]) -> str:
     return render("probe.sh.j2", modules=environment.modules(recipe, modules))
-
-
-def profile(build: Build) -> str:
-    from jaxbuild import activation  # which renders through this module
-
-    return activation.snippet(build)
 
 
 def _script(plan: Plan, script: Script) -> str:

@@ -32,10 +32,8 @@ def installed(cluster):
     project = cluster.folder()
     user = cluster.user(project)
     (build,) = user.json("install", "--recipe", "site", "--cpu", "--jax", "0.10.2")["builds"]
-    # Finding it is enough: the install has run it, and an import takes seconds.
     (project / "check.py").write_text(
-        "import importlib.util, os\n"
-        "print(importlib.util.find_spec('jax').origin, os.environ['LOADEDMODULES'], sep='\\n')\n"
+        "import jax, os\nprint(jax.__file__, os.environ['LOADEDMODULES'], sep='\\n')\n"
     )
     yield Installed(user, project, Path(build["record"]), project / "check.py")
     user.jaxbuild("clean", "--env", "--force", "--downloads")

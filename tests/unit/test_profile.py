@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import plans, shells
 
-from jaxbuild import activation, host, scripts
+from jaxbuild import activation, host
 from jaxbuild.errors import JaxbuildError
 from jaxbuild.plan.model import Change
 from jaxbuild.recipe import expand
@@ -205,10 +205,10 @@ def test_a_file_that_two_shells_share_keeps_the_first_ones_block(home):
 @each_shell
 def test_clean_sees_a_build_in_any_start_up_file(build, shell):
     put(shell, activation.snippet(build, shell))
-    assert profile_file.uses(build.paths.record)
-    assert not profile_file.uses(build.paths.record[:-1])
+    assert profile_file.users_of(build.paths.record)
+    assert not profile_file.users_of(build.paths.record[:-1])
     put(shell, None)
-    assert not profile_file.uses(build.paths.record)
+    assert not profile_file.users_of(build.paths.record)
     assert not profile_file.path(shell).exists()
 
 
@@ -237,7 +237,7 @@ def test_any_file_comes_back_byte_for_byte_or_is_refused_unchanged(shell):
 # Dies, or finds the disk full, just before its Nth call that changes a file.
 _FAULT = """
 import errno, os, sys
-from jaxbuild.runner import user_files
+from jaxbuild.onsite import user_files
 path, fault, left = sys.argv[1], sys.argv[2], [int(sys.argv[3])]
 def strike(frame, event, function):
     if event == "c_call" and function.__name__ in "open write flush fchmod fsync replace".split():
@@ -298,7 +298,7 @@ def test_a_dry_run_away_from_the_site_shows_the_file_and_writes_nothing(jaxbuild
 
 
 def test_a_plain_sh_that_reads_the_same_file_is_not_harmed(build):
-    script = f"{scripts.profile(build)}\necho alive"
+    script = f"{activation.snippet(build)}\necho alive"
     answer = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
     assert (answer.stdout, answer.stderr) == ("alive\n", "")
 
@@ -306,7 +306,7 @@ def test_a_plain_sh_that_reads_the_same_file_is_not_harmed(build):
 def test_a_job_forgets_what_the_profile_added(build):
     forget = plans.plan("local", f"storage.project={build.cache}", "storage.scratch=/s", cpu=True)
     prelude = forget.file("compile.sh").partition("trap '' USR1")[2].partition("\nexec ")[0]
-    script = f"{scripts.profile(build)}\n{prelude}\nenv"
+    script = f"{activation.snippet(build)}\n{prelude}\nenv"
     lines = subprocess.check_output(
         ["bash", "-c", script], env={"PATH": "/usr/bin:/bin"}, text=True
     )
@@ -326,3 +326,16 @@ def test_pythonpath_lends_jax_without_shadowing_anything(build):
         == "the build False\n"
     )
     subprocess.run([sys.executable, "-m", "jaxbuild", "recipes", "list"], env=env, check=True)
+
+
+@each_shell
+def test_a_uenv_build_acts_only_where_its_images_python_is(tmp_path, shell):
+    build = shells.cuda_build(tmp_path)
+    image_python = tmp_path / "user-environment/python"
+    in_image = replace(build.modules, uenv="prgenv-gnu/26.3:v1")
+    snippet = activation.snippet(
+        replace(build, modules=in_image, base_python=str(image_python)), shell
+    )
+    assert build.paths.env not in shells.environment_after(shell, snippet)["PATH"]
+    host.write(image_python, "#!/bin/sh\n")
+    assert build.paths.env in shells.environment_after(shell, snippet)["PATH"]

@@ -1,13 +1,13 @@
 """The agent and its link. The SSH here is a fake: a pipe to a shell on this machine."""
 
 import os
-import shutil
 import signal
 import sys
 from pathlib import Path
 
 import pytest
 from support.cluster import wait_for
+from support.shells import require
 
 from jaxbuild import host
 from jaxbuild.errors import ConnectionLost, JaxbuildError
@@ -17,11 +17,6 @@ from jaxbuild.runner import wheels
 from jaxbuild.runner.files import Failure
 
 OLDEST_PYTHON = Path(os.environ.get("JAXBUILD_TEST_PARTS", "missing"), "python-3.6/bin/python")
-
-
-def need(program):
-    if not shutil.which(program):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {program}")
 
 
 @pytest.fixture
@@ -40,7 +35,7 @@ def fake_ssh(monkeypatch):
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "tcsh", "fish"])
 def test_the_agent_starts_under_any_login_shell_with_the_logins_variables(fake_ssh, home, shell):
-    need(shell)
+    require(shell)
     (home / ".bash_profile").write_text("echo Welcome; read answer; export FROM_LOGIN=yes\n")
     fake_ssh(shell)
     with host.over_ssh("site"):
@@ -49,7 +44,7 @@ def test_the_agent_starts_under_any_login_shell_with_the_logins_variables(fake_s
 
 
 def test_python_36_in_the_c_locale_runs_it_and_keeps_text_whole(fake_ssh, tmp_path):
-    need(OLDEST_PYTHON)
+    require(OLDEST_PYTHON)
     fake_ssh(python=OLDEST_PYTHON)
     with host.over_ssh("site"):
         assert host.python() == str(OLDEST_PYTHON)

@@ -141,10 +141,6 @@ def users_of(folder: str) -> list[str]:
     return [*_with_blocks(list(SHELLS), inside), *module_file.mentioning(inside)]
 
 
-def uses(folder: str) -> bool:
-    return bool(users_of(folder))
-
-
 def _edit(file: Path, shell: str, snippet: str | None) -> Edit:
     old = read(file)
     try:
