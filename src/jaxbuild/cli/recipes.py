@@ -1,3 +1,7 @@
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
 import click
 
 from jaxbuild.cli import options
@@ -6,7 +10,7 @@ from jaxbuild.errors import BadInput
 
 @click.group()
 def recipes() -> None:
-    """See the recipes, each of which describes a site."""
+    """See, check and write recipes, each of which describes a site."""
 
 
 @recipes.command("list")
@@ -35,6 +39,7 @@ def list_recipes(as_json: bool) -> None:
 @recipes.command()
 @click.argument("name", metavar="[NAME|FILE]", required=False)
 @options.recipe
+@options.root
 @options.as_json
 @options.debug_option
 def show(
@@ -43,15 +48,149 @@ def show(
     project: str | None,
     account: str | None,
     settings: tuple[str, ...],
+    root: str | None,
     as_json: bool,
 ) -> None:
-    """Print a recipe with all that it extends merged in, as TOML."""
+    """Print a recipe's resolved values as TOML, each with where it came from."""
     from jaxbuild.cli import output
     from jaxbuild.recipe import load, writing
 
-    named = load.load(name or recipe_name, options.overrides(settings, project, account, None))
+    named = load.load(name or recipe_name, options.overrides(settings, project, account, root))
     values = named.recipe.model_dump(exclude_unset=True, exclude={"extends"})
+    origins = {key: named.origins.get(key, []) for key, _ in writing.flat(values)}
     if as_json:
-        output.print_json({"name": named.name, "recipe": values})
+        output.print_json({"name": named.name, "recipe": values, "origins": origins})
     else:
-        click.echo("\n".join(writing.lines(values)))
+        click.echo("\n".join(writing.lines(values, origins)))
+
+
+@recipes.command()
+@click.argument("name", metavar="[NAME|FILE]", required=False)
+@options.recipe
+@options.root
+@options.as_json
+@options.debug_option
+def check(
+    name: str | None,
+    recipe_name: str | None,
+    project: str | None,
+    account: str | None,
+    settings: tuple[str, ...],
+    root: str | None,
+    as_json: bool,
+) -> None:
+    """Hold a recipe against the site as it is now. Nothing is written or submitted."""
+    from jaxbuild.cli import output
+    from jaxbuild.findings import has_error
+    from jaxbuild.recipe import load
+    from jaxbuild.work import checking
+
+    named = load.load(name or recipe_name, options.overrides(settings, project, account, root))
+    found = checking.check(named.recipe)
+    if as_json:
+        output.print_json({"name": named.name, "findings": output.findings_json(found)})
+    else:
+        output.findings(found, err=False)
+        click.echo(f"{named.name} {'does not fit' if has_error(found) else 'fits'} this site.")
+    sys.exit(1 if has_error(found) else 0)
+
+
+def _ask(question: str, choices: Sequence[str], default: str) -> str:
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return ""
+    listed = f" ({', '.join(choices)})" if choices else ""
+    try:
+        answer = click.prompt(question + listed, default, show_default=bool(default), err=True)
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    return str(answer).strip()
+
+
+@recipes.command()
+@click.argument("name", required=False)
+@click.option(
+    "--gpu",
+    "gpus",
+    metavar="GPU",
+    multiple=True,
+    help="A name or a compute capability: a100, 8.0, mi250x.  [default: the one that Slurm names]",
+)
+@click.option("--cpu", is_flag=True, help="For the CPU only.")
+@options.text_option("--project", metavar="NAME", help="The project whose storage to use.")
+@options.text_option("--account", metavar="NAME", help="The Slurm account to charge.")
+@options.root
+@click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="Settle a recipe key.")
+@click.option(
+    "--output",
+    "file",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write it.  [default: NAME.toml in your config folder]",
+)
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@options.dry_run
+@options.as_json
+@options.debug_option
+def new(
+    name: str | None,
+    gpus: tuple[str, ...],
+    cpu: bool,
+    project: str | None,
+    account: str | None,
+    root: str | None,
+    settings: tuple[str, ...],
+    file: Path | None,
+    force: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Write a recipe from this site's modules, Slurm and storage.
+
+    It asks only on a terminal. Elsewhere it guesses, and marks each guess in the recipe.
+    """
+    import shlex
+
+    from jaxbuild.cli import output
+    from jaxbuild.findings import has_error
+    from jaxbuild.recipe import load
+    from jaxbuild.work import drafting
+
+    layers = options.overrides(settings, project, account, root)
+    file = file and file.expanduser().absolute()
+    wishes = drafting.Wishes(name or "", file, force or dry_run, gpus, cpu, layers)
+    drafted = drafting.draft(wishes, _ask)
+    if not dry_run:
+        drafting.save(drafted, may_replace=force)
+    if as_json:
+        output.print_json(
+            {
+                "name": drafted.name,
+                "file": str(drafted.file),
+                "written": not dry_run,
+                "jaxlib": drafted.jaxlib,
+                "recipe": drafted.recipe.model_dump(exclude_unset=True),
+                "guesses": drafted.guesses,
+                "steps": [],
+                "files": {str(drafted.file): drafted.text},
+                "findings": output.findings_json(drafted.findings),
+            }
+        )
+    else:
+        click.echo(drafted.text, nl=False)
+        output.findings(drafted.findings)
+    if not dry_run and not as_json:
+        is_named = load.available().get(drafted.name) == drafted.file
+        option = f" --recipe {drafted.name if is_named else shlex.quote(str(drafted.file))}"
+        option = "" if is_named and load.detect() == drafted.name else option
+        command = "recipes check" if has_error(drafted.findings) else "from-source --rehearse"
+        click.echo(f"Wrote {drafted.file}. Next: jaxbuild {command}{option}", err=True)
+    sys.exit(1 if has_error(drafted.findings) else 0)
+
+
+@recipes.command()
+@options.debug_option
+def schema() -> None:
+    """Print the JSON Schema of recipes, for editors."""
+    from jaxbuild.recipe import json_schema
+
+    click.echo(json_schema.FILE.read_text(encoding="utf-8"), nl=False)

@@ -4,17 +4,17 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from jaxbuild import resources
+from jaxbuild import host, resources
 from jaxbuild.errors import BadInput
 from jaxbuild.facts.probe import is_site
-from jaxbuild.recipe import validate
-from jaxbuild.recipe.schema import FORMAT, Recipe
+from jaxbuild.recipe import validate, writing
+from jaxbuild.recipe.schema import FORMAT, Detect, Recipe
 from jaxbuild.text import did_you_mean, require_one_line
 
 MAX_BYTES = 256 * 1024
@@ -32,16 +32,20 @@ class Layer:
 class NamedRecipe:
     name: str
     recipe: Recipe
+    # By dotted key, the file or option that set it; several where a list takes in inherited items.
+    origins: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+def own_folder() -> Path:
+    return platformdirs.user_config_path("jaxbuild") / "recipes"
 
 
 def search_path() -> list[Path]:
     """Never the current folder: a recipe runs commands."""
     entries = os.environ.get("JAXBUILD_RECIPE_PATH", "").split(os.pathsep)
     named = [Path(os.path.expanduser(entry)) for entry in entries]
-    config = platformdirs.user_config_path("jaxbuild") / "recipes"
-    return [
-        folder for folder in [*named, config, resources.shipped("recipes")] if folder.is_absolute()
-    ]
+    folders = [*named, own_folder(), resources.shipped("recipes")]
+    return [folder for folder in folders if folder.is_absolute()]
 
 
 def _files() -> list[Path]:
@@ -54,22 +58,25 @@ def available() -> dict[str, Path]:
 
 
 def detect() -> str:
-    """The recipe whose own file holds this machine's marker, else `local`."""
-    for name in dict.fromkeys(file.stem.lower() for file in _files()):
+    """The recipe whose own file holds the cluster's marker, else `local`."""
+    files: dict[str, Path] = {}
+    for file in _files():
+        files.setdefault(file.stem.lower(), file)
+    for name, file in files.items():
+        markers = Detect()
         # A broken recipe for some other site must not stop this one.
         with suppress(BadInput):
-            markers = {"detect": _read(available()[name]).get("detect", {})}
-            if not validate.problems(name, markers) and is_site(
-                Recipe.model_validate(markers).detect.model_dump()
-            ):
-                return name
+            markers = restore({"detect": _read(file).get("detect", {})}, name).detect
+        if markers != Detect() and host.call(is_site, markers.model_dump()):
+            return name
     return "local"
 
 
 def load(name_or_file: str | None, overrides: Sequence[Layer] = ()) -> NamedRecipe:
     path = _locate(require_one_line("--recipe", name_or_file or detect()), Path.cwd())
     layers, problems = _chain(path)
-    return NamedRecipe(path.stem.lower(), _resolve([*layers, *overrides], problems))
+    layers += overrides
+    return NamedRecipe(path.stem.lower(), _resolve(layers, problems), _origins(layers))
 
 
 def restore(saved: Mapping[str, Any], origin: str, overrides: Sequence[Layer] = ()) -> Recipe:
@@ -181,6 +188,15 @@ def _merge(base: Any, change: Any) -> Any:
         before = base if isinstance(base, list) else []
         return [new for item in change for new in (before if item == INHERITED else [item])]
     return change
+
+
+def _origins(layers: Sequence[Layer]) -> dict[str, list[str]]:
+    origins: dict[str, list[str]] = {}
+    for layer in layers:
+        for key, value in writing.flat(layer.table):
+            inherits = isinstance(value, list) and INHERITED in value
+            origins[key] = [*(origins.get(key, []) if inherits else []), layer.origin]
+    return origins
 
 
 def _resolve(layers: Sequence[Layer], problems: list[str]) -> Recipe:

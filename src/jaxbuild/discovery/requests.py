@@ -1,0 +1,182 @@
+"""Chooses each phase's Slurm request: the first, in order of merit, that Slurm would take."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, get_args
+
+from jaxbuild.discovery.draft import Draft, Entry, recipe_of
+from jaxbuild.discovery.naming import conventions
+from jaxbuild.discovery.queues import Nodes, Queues, limit
+from jaxbuild.plan import jobs
+from jaxbuild.recipe.schema import Phase, Recipe, Resources
+
+PHASES: Sequence[Phase] = get_args(Phase)
+_PARTITIONS_TRIED = 6
+_FORMS_TRIED = 6
+_MEBIBYTES_PER_CPU = 3072
+Values = dict[str, Any]
+
+
+def _is(kind: str, *labels: str) -> bool:
+    return any(re.search(conventions()["partitions"][kind], label, re.I) for label in labels)
+
+
+def usable(queues: Queues, arch: str) -> list[Nodes]:
+    """Those in partitions that are open to a job of one node, less any with another kind of CPU."""
+    foreign = [p for name, p in conventions()["partitions"]["cpus"].items() if name != arch]
+
+    def is_open(nodes: Nodes) -> bool:
+        rules = queues.partitions.get(nodes.partition, {})
+        return (
+            rules.get("State", "UP") == "UP"
+            and "YES" not in (rules.get("RootOnly"), rules.get("ReqResv"))
+            and int(rules.get("MinNodes", "0")) <= 1
+            and bool(not queues.accounts or _accounts(queues, nodes.partition, ""))
+            and not any(re.search(p, label, re.I) for p in foreign for label in nodes.labels)
+        )
+
+    return list(filter(is_open, queues.nodes))
+
+
+def with_gpus(nodes: Sequence[Nodes]) -> list[Nodes]:
+    """Some sites count no GPUs: there the partition brings them."""
+    counted = [n for n in nodes if n.gpus]
+    whole = [n for n in counted if not _is("gpu_slice", n.gpu_type)]
+    return whole or counted or [n for n in nodes if n.model or _is("gpu", *n.labels)]
+
+
+def _accounts(queues: Queues, partition: str, preferred: str) -> list[str]:
+    names = [
+        name
+        for name in queues.accounts
+        if queues.association(name, partition) and queues.allows(partition, "Accounts", name)
+    ]
+    return sorted(names, key=lambda name: name != preferred)
+
+
+def _qos(queues: Queues, partition: str, account: str) -> str:
+    """None, unless the partition refuses the user's default."""
+    association = queues.association(account, partition)
+    if not association or queues.allows(partition, "Qos", association.default_qos or "normal"):
+        return ""
+    allowed = [qos for qos in association.qos if queues.allows(partition, "Qos", qos)]
+    return min(allowed, key=lambda qos: _is("for_short_jobs", qos), default="")
+
+
+def _minutes(queues: Queues, partition: str, account: str, qos: str, wanted: int) -> int:
+    of_partition = limit(queues.partitions.get(partition, {}).get("MaxTime", ""))
+    return min(filter(None, [wanted, of_partition, queues.policy_minutes(partition, account, qos)]))
+
+
+def _ranked(phase: Phase, nodes: Sequence[Nodes], queues: Queues, wanted: int) -> list[Nodes]:
+    gpu_nodes = set(with_gpus(queues.nodes))
+
+    def merit(kind: Nodes) -> tuple[int, ...]:
+        name = kind.partition
+        return (
+            not _is("last_resort", name),
+            phase != "compile" or (kind not in gpu_nodes and not kind.gpus),
+            _is("for_short_jobs", name) == (phase == "verify"),
+            _minutes(queues, name, "", "", wanted),
+            phase != "compile" and kind in gpu_nodes and _is("gpu", name),
+            queues.partitions.get(name, {}).get("Default") == "YES",
+            kind.count,
+        )
+
+    best: dict[str, Nodes] = {}
+    for kind in sorted(nodes, key=merit, reverse=True):
+        best.setdefault(kind.partition, kind)
+    return list(best.values())
+
+
+def _gpu_values(nodes: Nodes, queues: Queues) -> Values:
+    """What keeps a job off the partition's other GPUs."""
+    values: Values = {} if nodes.gpus else {"gpu_option": "none"}
+    others = [n for n in queues.nodes if n.partition == nodes.partition]
+    others = [n for n in others if n.gpus or not nodes.gpus]
+    if nodes.gpu_type and any(other.gpu_type != nodes.gpu_type for other in others):
+        return {"gpu_type": nodes.gpu_type}
+    if nodes.model_label in nodes.features and any(n.model != nodes.model for n in others):
+        values["constraint"] = nodes.model_label
+    return values
+
+
+def _forms(
+    phase: Phase, nodes: Nodes, queues: Queues, usual: Resources, account: str, gpu: bool
+) -> Iterator[Values]:
+    """The plain request, and then the ways in which sites want it otherwise."""
+    name = nodes.partition
+    most = queues.partitions.get(name, {}).get("MaxCPUsPerNode", "")
+    share = nodes.cpus // max(nodes.gpus, 1) if gpu else nodes.cpus
+    cpus = max(1, min(usual.cpus or 1, share, int(most) if most.isdigit() else share))
+    gibibytes = min(cpus * _MEBIBYTES_PER_CPU, nodes.mebibytes * cpus * 9 // nodes.cpus // 10) >> 10
+
+    def charged_to(account: str) -> Values:
+        qos = _qos(queues, name, account)
+        time = _minutes(queues, name, account, qos, jobs.minutes(usual.time or "0"))
+        values = {"account": account, "partition": name, "qos": qos, "cpus": cpus}
+        values |= {"time": f"{time // 60:02}:{time % 60:02}:00"}
+        values |= {"memory": f"{gibibytes}G" if gibibytes else ""}
+        if gpu:
+            return values | _gpu_values(nodes, queues)
+        return values | ({"gpus": 0} if usual.gpus else {})
+
+    first, *others = _accounts(queues, name, account) or [account]
+    plain = charged_to(first)
+    yield plain
+    yield plain | {"memory": ""}
+    for feature in conventions()["partitions"]["required_features"]:
+        if feature in nodes.features:
+            yield plain | {"constraint": "&".join(filter(None, [feature, plain.get("constraint")]))}
+    if nodes.gpus:
+        yield plain | ({"gpu_option": "gpus-per-node"} if gpu else {"gpus": 1})
+    yield from map(charged_to, others)
+
+
+def choose(
+    queues: Queues,
+    nodes: Sequence[Nodes],
+    gpu_nodes: Sequence[Nodes],
+    account: str,
+    settled: Draft,
+    is_taken: Callable[[Recipe, Phase], bool],
+) -> Draft:
+    """`account` is the one to prefer. What is `settled` is left as it is."""
+    draft: Draft = {}
+    for phase in PHASES:
+        usual = jobs.resources(Recipe(), phase, project="", account="", env={})
+        gpu = phase != "compile" and bool(gpu_nodes)
+        given = settled.get(f"slurm.{phase}.partition") or settled.get("slurm.partition")
+        pool = gpu_nodes if gpu else nodes
+        if given:
+            pool = [n for n in pool if n.partition == given.value]
+        ranked = _ranked(phase, pool, queues, jobs.minutes(usual.time or "0"))
+        options = [
+            _entries(phase, values, len(ranked), settled)
+            for kind in ranked[:_PARTITIONS_TRIED]
+            for values in islice(_forms(phase, kind, queues, usual, account, gpu), _FORMS_TRIED)
+        ]
+        taken = (keys for keys in options if is_taken(recipe_of(keys | settled), phase))
+        draft |= next(taken, options[0] if options else {})
+    accounts = [draft.get(f"slurm.{phase}.account") for phase in PHASES]
+    if accounts[0] and len(set(accounts)) == 1:
+        draft = {k: e for k, e in draft.items() if not k.endswith(".account")}
+        draft["slurm.account"] = accounts[0]
+    if len(queues.accounts) > 1:
+        why = f"you have {', '.join(queues.accounts[:8])}"
+        draft |= {k: Entry(e.value, why) for k, e in draft.items() if k.endswith(".account")}
+    return draft
+
+
+def _entries(phase: Phase, values: Values, partitions: int, settled: Draft) -> Draft:
+    guesses = {
+        "partition": f"of {partitions} that could do" if partitions > 1 else "",
+        "qos": "the partition refuses your default",
+        "gpu_option": "Slurm counts no GPUs here" * (values.get("gpu_option") == "none"),
+    }
+    return {
+        f"slurm.{phase}.{key}": Entry(value, guesses.get(key, ""))
+        for key, value in values.items()
+        if value != "" and not {f"slurm.{key}", f"slurm.{phase}.{key}"} & settled.keys()
+    }

@@ -1,0 +1,209 @@
+"""Finds the modules for the newest JAX: loads the most promising set, learns, and goes on."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from jaxbuild import progress
+from jaxbuild.discovery import fitting, loading
+from jaxbuild.discovery.draft import Draft, Entry, recipe_of
+from jaxbuild.discovery.fitting import Fit, Ranking
+from jaxbuild.discovery.loading import LIBRARIES, Loaded, Selection
+from jaxbuild.discovery.naming import Module, parse
+from jaxbuild.errors import JaxbuildError
+from jaxbuild.facts.model import Machine
+from jaxbuild.findings import Finding, error, note
+from jaxbuild.plan import checks
+from jaxbuild.plan import target as targets
+from jaxbuild.plan.target import Request, Target
+from jaxbuild.release.model import major
+
+_SETS = 25  # loaded at most
+_CLASHES = 3  # after which a module is given up
+_PARTS = {"cpu": (), "cuda": ("cuda", "cudnn"), "rocm": ("rocm",)}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    draft: Draft
+    machine: Machine
+    target: Target
+    findings: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    selection: Selection
+    loaded: Loaded
+    fit: Fit
+    target: Target
+
+
+def _options(part: str, tree: Sequence[Module], settled: Draft) -> list[Module | None]:
+    if given := settled.get(f"{part}.module"):
+        if not given.value:
+            return [None]
+        *parents, name = given.value
+        known = [module for module in tree if module.name == name and not parents]
+        return [*known] or [Module(name, tuple(parents))]
+    found = [module for module in tree if module.part == part]
+    found.sort(key=lambda module: parse(module.name).is_stand_in)
+    return [*found] if found and part in LIBRARIES else [*found, None]
+
+
+@dataclass
+class _Search:
+    settled: Draft
+    ranking: Ranking
+    findings: list[Finding] = field(default_factory=list)
+    dropped: list[Selection] = field(default_factory=list)  # clashed, or fell short of its parts
+    clashes: Counter[Module] = field(default_factory=Counter)
+
+    def run(self) -> _Trial | None:
+        trials: list[_Trial] = []
+        for _ in range(_SETS):
+            untried = next(self._open(), None)
+            best = max(trials, key=lambda trial: trial.fit, default=None)
+            if not untried:
+                break
+            hope, selection = untried
+            if tried := next((t for t in trials if t.selection == selection), None):
+                if best and best.fit >= hope:
+                    return tried if tried.fit >= best.fit else best
+                self.dropped.append(selection)
+            elif trial := self.attempt(selection):
+                trials.append(trial)
+        return max(trials, key=lambda trial: trial.fit, default=None)
+
+    def _open(self) -> Iterator[tuple[Fit, Selection]]:
+        given = {
+            key.split(".")[0] for key, e in self.settled.items() if ".module" in key and e.value
+        }
+        for fit, selection in self.ranking.best_first():
+            has_given = given & self.ranking.options.keys() <= selection.keys()
+            if has_given and selection not in self.dropped:
+                yield fit, selection
+
+    def attempt(self, selection: Selection) -> _Trial | None:
+        modules = {part: module for part, module in selection.items() if module}
+        if modules:
+            progress.say(f"Trying {' '.join(module.name for module in modules.values())}")
+        loaded = loading.load(selection, self.settled, self.ranking.bare)
+        machine = loaded.machine
+        if failed := [*machine.module_errors, *loaded.swapped_out]:
+            self._note_failure(selection, failed[0], machine)
+            return None
+        for part, module in modules.items():
+            if not self._has_brought(part, loaded):
+                self._give_up(module, f"It loads, but no {part} was found in it.")
+            elif part in self.ranking.options:
+                self.ranking.seen[module] = getattr(machine, part)
+                if reason := self.ranking.unfit(part, module):
+                    self._give_up(module, reason)
+        if self.ranking.broken.intersection(modules.values()):
+            return None
+        release = fitting.release_for(loaded.recipe, machine)
+        return _Trial(selection, loaded, *fitting.judge(loaded.recipe, machine, release))
+
+    def _has_brought(self, part: str, loaded: Loaded) -> bool:
+        if part == "git":
+            return part in loaded.machine.tools
+        found = getattr(loaded.machine, part)
+        is_named = part in LIBRARIES or f"{part}.program" in loaded.draft
+        return bool(found) and (is_named or found != getattr(self.ranking.bare, part))
+
+    def _note_failure(self, selection: Selection, name: str, machine: Machine) -> None:
+        problem = next(checks.modules(machine, [name]), None)
+        culprits = [m for m in selection.values() if m and name in m.chain]
+        if not culprits:  # one that the user gave
+            raise JaxbuildError(f"{name} does not stay loaded.", [problem] if problem else [])
+        self.clashes[culprits[0]] += 1
+        is_clash = not problem or problem.cause == "module-dependency"
+        if is_clash and self.clashes[culprits[0]] < _CLASHES:
+            self.dropped.append(selection)
+        else:
+            reason = problem.evidence if problem else "Other modules replace it."
+            self._give_up(culprits[0], reason)
+
+    def _give_up(self, module: Module, reason: str) -> None:
+        self.ranking.broken.add(module)
+        self.findings.append(note("module-passed-over", f"{module.name} is left out. {reason}"))
+
+    def add(self, trial: _Trial, part: str, options: Sequence[Module | None]) -> _Trial:
+        """With the first of a few modules that loads beside the others and spoils nothing."""
+        chosen = [module for module in trial.selection.values() if module]
+        usable = [m for m in options if m and all(map(m.goes_with, chosen))]
+        for module in sorted(usable, key=lambda m: m.other_compilers(chosen))[:_CLASHES]:
+            wider = self.attempt({**trial.selection, part: module})
+            if wider and wider.fit >= trial.fit:
+                return wider
+        return trial
+
+
+def _extras(
+    trial: _Trial, tree: Sequence[Module], settled: Draft
+) -> dict[str, list[Module | None]]:
+    """What only the chosen release shows a need for."""
+    target, machine, release = trial.target, trial.loaded.machine, trial.target.release
+    wanted = {
+        "nccl": bool(target.cuda) and target.uses_site_gpu_libraries,
+        "clang": release.downloads_cuda and bool(target.compiler) and not machine.clang,
+        "bazel": not machine.bazel,
+        "git": "git" not in machine.tools,
+    }
+    extras = {part: _options(part, tree, settled) for part in wanted if wanted[part]}
+    lowest = tuple(map(int, release.bazel_minimum.split(".")))
+    if "bazel" in extras:  # any other is no better than the one that would be fetched
+        extras["bazel"] = [
+            module
+            for module in extras["bazel"]
+            if module and lowest <= module.number < (major(release.bazel_wanted) + 1,)
+        ]
+    return {part: found for part, found in extras.items() if f"{part}.module" not in settled}
+
+
+def _described(trial: _Trial, options: dict[str, list[Module | None]], settled: Draft) -> Draft:
+    draft = dict(trial.loaded.draft)
+    for part, module in trial.selection.items():
+        found = getattr(trial.loaded.machine, part, None)
+        if found and part != "bazel":
+            guess = "" if module else "this node's own; the compute nodes must have it too"
+            draft[f"{part}.version"] = Entry(found.version, guess * trial.loaded.recipe.uses_slurm)
+        count = len({option.name for option in options.get(part, ()) if option})
+        if module and count > 1 and f"{part}.module" in draft:
+            why = f"of {count}, the best for jaxlib {trial.target.release.version}"
+            draft[f"{part}.module"] = Entry(draft[f"{part}.module"].value, why)
+    return draft | {key: entry for key, entry in settled.items() if key.endswith(".version")}
+
+
+def _site_alternative(search: _Search, chosen: _Trial) -> Iterator[Finding]:
+    """Say so where the site's cuDNN was left out for the sake of a newer JAX."""
+    if not chosen.target.cuda or chosen.fit.uses_site_libraries:
+        return
+    for fit, selection in search.ranking.best_first():
+        cuda, cudnn = selection.get("cuda"), selection.get("cudnn")
+        if fit.can_build and fit.uses_site_libraries and cuda and cudnn:
+            evidence = f"{cuda.name} with {cudnn.name} would allow jaxlib {fit.version} at most, "
+            evidence += "so cuDNN is left out and CUDA comes from NVIDIA's wheels."
+            fix = f"To use the site's, pass --set cudnn.module={cudnn.name}."
+            yield note("release-chosen", evidence, fix)
+            return
+
+
+def choose(tree: Sequence[Module], settled: Draft, bare: Machine) -> Toolchain:
+    """`settled` names the GPU, and holds all that the user gave."""
+    recipe = recipe_of(settled)
+    parts = ("gcc", "python", *_PARTS[targets.backend_of(recipe, bare, Request())])
+    options = {part: _options(part, tree, settled) for part in parts}
+    search = _Search(settled, Ranking(recipe, bare, options))
+    trial = search.run()
+    if not trial:
+        fix = "Name them, for example --set python.module=NAME or --set python.program=PATH."
+        problem = error("tool-missing", "No working set with a Python was found.", fix)
+        raise JaxbuildError("No recipe was written.", [problem, *search.findings])
+    remarks = list(_site_alternative(search, trial))
+    for part, modules in _extras(trial, tree, settled).items():
+        options[part] = modules
+        trial = search.add(trial, part, modules)
+    draft = _described(trial, options, settled)
+    return Toolchain(draft, trial.loaded.machine, trial.target, [*search.findings, *remarks])
