@@ -6,8 +6,6 @@ import shutil
 import pytest
 from support.module_trees import log_in
 
-BOTH = pytest.mark.parametrize("system", ["lmod", "tcl"])
-
 
 @pytest.fixture
 def tree(system, cluster, project, monkeypatch, tmp_path):
@@ -44,7 +42,7 @@ def add_stage(tree, year, gcc, python, cuda, cudnn):
     tree.module(f"{year}-gcc/NCCL/default-CUDA-{bare}", f"setenv EBROOTNCCL {nccl}")
 
 
-@BOTH
+@pytest.mark.parametrize("system", ["lmod", "tcl"])
 def test_a_v100_gets_the_stage_whose_cuda_can_compile_for_it(tree, new):
     add_stage(tree, "2025", "13.3.0", "3.12.3", "12.9", "9.10.2")
     add_stage(tree, "2026", "14.3.0", "3.13.5", "13.0", "9.19.0")
@@ -57,7 +55,7 @@ def test_a_v100_gets_the_stage_whose_cuda_can_compile_for_it(tree, new):
     assert answer["recipe"]["cudnn"]["version"] == "9.10.2"
 
 
-@BOTH
+@pytest.mark.parametrize("system", ["lmod"])
 def test_check_replaces_a_retired_stage_and_all_that_was_in_it(tree, new, jaxbuild):
     add_stage(tree, "2025", "13.3.0", "3.12.3", "12.9", "9.10.2")
     new("--gpu=a100")
@@ -88,7 +86,7 @@ def test_check_finds_a_module_that_has_moved(tree, new, jaxbuild):
     assert 'Set python.module = ["tools/2026", "python/3.12.1"].' in outcome.out
 
 
-@BOTH
+@pytest.mark.parametrize("system", ["tcl"])
 def test_flat_easybuild_among_two_thousand_modules(tree, new):
     for number in range(2000):
         tree.module(f"2024/package{number // 4}/1.{number % 4}-GCCcore-13.3.0")

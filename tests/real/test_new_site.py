@@ -43,8 +43,13 @@ def test_on_a_terminal_it_asks_for_the_account_and_the_gpu(cluster, project):
     os.write(keyboard, b"beta-two\nTesla V100\n")
     subprocess.run(
         ["bash", "-c", f"{user.init}\njaxbuild recipes new ours"],
-        **{"user": user.name, "group": "jbt-project", "env": user.env, "cwd": user.home},
-        **{"stdin": terminal, "stderr": terminal, "stdout": subprocess.DEVNULL},
+        user=user.name,
+        group="jbt-project",
+        env=user.env,
+        cwd=user.home,
+        stdin=terminal,
+        stderr=terminal,
+        stdout=subprocess.DEVNULL,
         check=True,
         timeout=300,
     )

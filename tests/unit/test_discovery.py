@@ -87,6 +87,16 @@ def test_a_site_that_counts_no_gpus_and_refuses_a_memory_request():
     assert not [key for key in keys if key.endswith("memory")]
 
 
+def test_a_site_that_refuses_any_partition_by_name():
+    offered = Queues(nodes=[Nodes("cpu", 50, 32, 190_000), Nodes("gpu", 8, 48, 500_000, (), 4)])
+    keys = chosen(offered, lambda recipe, phase: not getattr(recipe.slurm, phase).partition)
+    assert [key for key in keys if key.startswith("test.")] == [
+        "test.cpus",
+        "test.time",
+        "test.memory",
+    ]
+
+
 def test_a_feature_picks_the_gpu_and_the_partition_picks_account_and_qos():
     offered = Queues(
         nodes=[Nodes("gpu", 8, 24, 90_000, (model, "ib"), 4) for model in ("a100", "v100")],

@@ -54,13 +54,13 @@ def _inspect(draft: Draft) -> Loaded:
     return Loaded(draft, recipe, machine)
 
 
-def bare(settled: Draft) -> Machine:
+def bare(settled: Draft, *, purge: bool) -> Machine:
     """With none of the toolchain's modules, and with this machine's own GPU."""
     roots = {f"{part}.root": Entry(places(part, "without_module")) for part in LIBRARIES}
     own = {key: entry for key, entry in settled.items() if not key.endswith(".module")}
-    # Some module must be asked for, or those of the login shell are not purged.
-    purging = {"modules.build": Entry(["jaxbuild-no-such-module"]), "scheduler": Entry("none")}
-    return _inspect(roots | own | purging).machine
+    # The login shell's modules are purged only for a recipe that asks for some module.
+    own["modules.build"] = Entry(["jaxbuild-no-such-module"] if purge else [])
+    return _inspect(roots | own | {"scheduler": Entry("none")}).machine
 
 
 def _module_keys(selection: Selection, settled: Recipe) -> Draft:

@@ -11,7 +11,7 @@ from jaxbuild.errors import JaxbuildError
 from jaxbuild.plan import environment
 from jaxbuild.recipe.schema import Recipe
 
-_SECONDS = 300
+_SECONDS = 180
 _DEPTH = 4
 _LOADS_PER_DEPTH = 80
 _LEVEL = re.compile(r"^@@level ([^\n]*)\n([^\n]*)\n(.*?)^@@gateways\n(.*?)(?=^@@|\Z)", re.M | re.S)
@@ -43,6 +43,7 @@ def habits(recipe: Recipe) -> Habits:
 
 def read(recipe: Recipe) -> list[Module]:
     """As seen after the recipe's `modules.reset` and `modules.use`. The newest come first."""
+    # Lmod's spider reads every file. Where that takes too long, loading finds what matters.
     status, said = _ask(recipe, "spider")
     listing = re.search(r"^\{.*", said, re.M | re.S)
     modules = _from_spider(listing[0]) if listing and not status else _by_loading(recipe)

@@ -49,6 +49,10 @@ class Association:
     default_qos: str
     minutes: int | None
 
+    @property
+    def usual_qos(self) -> str:
+        return self.default_qos or (self.qos[0] if len(self.qos) == 1 else "normal")
+
 
 @dataclass(frozen=True)
 class Queues:
@@ -58,6 +62,7 @@ class Queues:
     associations: Sequence[Association] = ()
     default_account: str = ""
     qos_minutes: Mapping[str, int | None] = field(default_factory=dict)
+    qos_over_partitions: Sequence[str] = ()  # whose limits come before a partition's QOS
 
     @property
     def accounts(self) -> list[str]:
@@ -79,10 +84,9 @@ class Queues:
     def policy_minutes(self, partition: str, account: str, qos: str) -> int | None:
         """The limit that accounting sets. The first that is set counts, as in Slurm."""
         association = self.association(account, partition)
-        of_job = qos or (association.default_qos or "normal" if association else "")
+        of_job = qos or (association.usual_qos if association else "")
         names = [self.partitions.get(partition, {}).get("QoS", ""), of_job]
-        # Unless it has the flag OverPartQOS; a QOS that a job names is taken to mean it.
-        names = names[::-1] if qos else names
+        names = names[::-1] if of_job in self.qos_over_partitions else names
         limits = [*map(self.qos_minutes.get, names), association.minutes if association else None]
         return next((limit for limit in limits if limit), None)
 
@@ -141,12 +145,13 @@ def read() -> Queues | None:
         if where == cluster or not cluster
     ]
     defaults = _accounting("user", user, "format=defaultaccount") if associations else []
-    qos = _accounting("qos", "format=name,maxwall") if associations else []
+    qos = _accounting("qos", "format=name,maxwall,flags") if associations else []
     return Queues(
         cluster,
         [nodes for row in rows if len(row) == 6 and row[1] != "0" for nodes in _nodes(row)],
         {rules["PartitionName"]: rules for rules in partitions if "PartitionName" in rules},
         associations,
         defaults[0][0] if defaults else "",
-        {name: limit(wall) for name, wall in qos},
+        {name: limit(wall) for name, wall, _ in qos},
+        [name for name, _, flags in qos if "OverPartQOS" in flags],
     )

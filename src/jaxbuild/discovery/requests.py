@@ -58,7 +58,7 @@ def _accounts(queues: Queues, partition: str, preferred: str) -> list[str]:
 def _qos(queues: Queues, partition: str, account: str) -> str:
     """None, unless the partition refuses the user's default."""
     association = queues.association(account, partition)
-    if not association or queues.allows(partition, "Qos", association.default_qos or "normal"):
+    if not association or queues.allows(partition, "Qos", association.usual_qos):
         return ""
     allowed = [qos for qos in association.qos if queues.allows(partition, "Qos", qos)]
     return min(allowed, key=lambda qos: _is("for_short_jobs", qos), default="")
@@ -137,18 +137,21 @@ def _forms(
 def choose(
     queues: Queues,
     nodes: Sequence[Nodes],
-    gpu_nodes: Sequence[Nodes],
+    gpu_nodes: Sequence[Nodes] | None,
     account: str,
     settled: Draft,
     is_taken: Callable[[Recipe, Phase], bool],
 ) -> Draft:
-    """`account` is the one to prefer. What is `settled` is left as it is."""
+    """`account` is the one to prefer. What is `settled` is left as it is.
+
+    With no `gpu_nodes`, a GPU is asked for in the usual way; with None, none is.
+    """
     draft: Draft = {}
     for phase in PHASES:
         usual = jobs.resources(Recipe(), phase, project="", account="", env={})
-        gpu = phase != "compile" and bool(gpu_nodes)
+        gpu = phase != "compile" and gpu_nodes is not None
         given = settled.get(f"slurm.{phase}.partition") or settled.get("slurm.partition")
-        pool = gpu_nodes if gpu else nodes
+        pool = (gpu_nodes or []) if gpu else nodes
         if given:
             pool = [n for n in pool if n.partition == given.value]
         ranked = _ranked(phase, pool, queues, jobs.minutes(usual.time or "0"))
@@ -156,6 +159,10 @@ def choose(
             _entries(phase, values, len(ranked), settled)
             for kind in ranked[:_PARTITIONS_TRIED]
             for values in islice(_forms(phase, kind, queues, usual, account, gpu), _FORMS_TRIED)
+        ]
+        # Some sites route jobs themselves, and refuse one that names a partition.
+        options += [
+            {k: e for k, e in o.items() if not k.endswith(".partition")} for o in options[:1]
         ]
         taken = (keys for keys in options if is_taken(recipe_of(keys | settled), phase))
         draft |= next(taken, options[0] if options else {})

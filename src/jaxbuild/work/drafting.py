@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ def draft(wishes: Wishes, ask: Ask) -> Drafted:
     settled = _module_habits(habits, env) | settled
     tree = module_tree.read(recipe_of(settled)) if habits.has_modules else []
     settled = _kept_modules(habits, tree) | settled
-    bare = loading.bare(settled)
+    bare = loading.bare(settled, purge=bool(habits.loaded))
 
     nodes = requests.usable(offered, bare.arch) if offered else []
     gpu_keys, gpu_nodes, remarks = _gpu(settled, requests.with_gpus(nodes), bare, ask)
@@ -75,7 +76,11 @@ def draft(wishes: Wishes, ask: Ask) -> Drafted:
     heading = [
         f"#:schema {json_schema.FILE.as_uri()}",
         "# Written by `jaxbuild recipes new`. Read each line that is marked as a guess.",
-        *(writing.comment(f"{remark.evidence} {remark.fix}") for remark in remarks),
+        *(
+            writing.comment(line)
+            for r in remarks
+            for line in textwrap.wrap(f"{r.evidence} {r.fix}", 96)
+        ),
     ]
     recipe = recipe_of(keys)
     return Drafted(
@@ -182,11 +187,12 @@ def _project_env(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _account(settled: Draft, env: Mapping[str, str], offered: Queues | None) -> str:
-    """The one that was given, else the project's, else Slurm's default."""
+    """The one that was given, else the project's, else the user's default."""
     if given := settled.get("slurm.account"):
         return str(given.value)
     project, accounts = _project(settled, env).lower(), offered.accounts if offered else []
-    return project if project in accounts else next(iter(accounts), "")
+    usual = env.get("SBATCH_ACCOUNT") or next(iter(accounts), "")
+    return project if project in accounts else usual
 
 
 def _owner_and_storage(
@@ -229,14 +235,14 @@ def _kept_modules(habits: Habits, tree: Sequence[Module]) -> Draft:
 
 def _gpu(
     settled: Draft, nodes: Sequence[Nodes], bare: Machine, ask: Ask
-) -> tuple[Draft, list[Nodes], list[Finding]]:
+) -> tuple[Draft, list[Nodes] | None, list[Finding]]:
     """The keys of [gpu], and the nodes that may have that GPU."""
     recipe = recipe_of(settled)
     named = {*recipe.gpu.capabilities, *recipe.gpu.amd_targets}
     if recipe.gpu.backend == "none":
-        return {}, [], []
+        return {}, None, []
     if not named and not recipe.uses_slurm:
-        return {"gpu.backend": Entry("auto")}, [], []
+        return {"gpu.backend": Entry("auto")}, None, []
     keys: Draft = {}
     if not named:
         counts: Counter[str] = Counter()
@@ -257,7 +263,7 @@ def _gpu(
         else:
             # `auto` makes every build say again that it is for the CPU.
             why = "the GPU is not known, so builds are for the CPU"
-            return {"gpu.backend": Entry("auto", why)}, list(nodes), [_unknown_gpu(nodes)]
+            return {"gpu.backend": Entry("auto", why)}, list(nodes) or None, [_unknown_gpu(nodes)]
         gpu = recipe_of(keys).gpu
         named = {*gpu.capabilities, *gpu.amd_targets}
     fitting = [n for n in nodes if n.model in named] or [n for n in nodes if not n.model]
