@@ -174,3 +174,20 @@ def test_a_sticky_stage_a_hidden_compiler_core_and_a_slurm_module(tree, new, mon
     answer = new("--cpu")
     assert answer["recipe"]["modules"]["reset"] == "force-purge"
     assert modules_of(answer) == ["slurm/24.05", "Stages/2025", "GCCcore/.13.3.0", "Python/3.12.3"]
+
+
+@pytest.mark.parametrize("system", ["lmod"])
+def test_a_compiler_that_lmod_swaps_out_is_not_named(tree, new):
+    for version in ("12.2.0", "13.2.0"):
+        tree.module(f"Core/gcc/{version}", tree.fake_gcc(version))
+    tree.module("Core/python/3.12.1", "module load gcc/12.2.0", tree.fake_python("3.12.1"))
+    assert modules_of(new("--cpu")) == ["gcc/12.2.0", "python/3.12.1"]
+
+
+@pytest.mark.parametrize("system", ["tcl"])
+def test_a_given_cuda_that_cannot_compile_for_the_gpu_is_refused(tree, jaxbuild, tmp_path):
+    tree.module("Core/cuda/13.0", f"setenv CUDA_HOME {tree.fake_cuda('13.0')}")
+    settings = ["--set=scheduler=none", "--set=cuda.module=cuda/13.0", f"--root={tmp_path}"]
+    outcome = jaxbuild("recipes", "new", "--gpu=v100", *settings)
+    assert outcome.status == 1
+    assert "cuda/13.0 is left out. CUDA 13.0 cannot compile" in outcome.err

@@ -172,7 +172,7 @@ class Ranking:
             -clashes,
             bool(python),  # compute nodes may lack the login node's own
             bool(gcc),
-            [Version(fact.version) for fact in facts if fact],
+            [Version(series(fact.version)) for fact in facts if fact],
             -sum(len(module.parents) for module in modules),
         )
 

@@ -128,8 +128,10 @@ def _accounting(*words: str) -> list[list[str]]:
 def read() -> Queues | None:
     """None where Slurm does not answer."""
     # Without --all, Slurm leaves out what is hidden or closed to the user's groups.
-    rows = slurm._rows("sinfo", "--noheader", "--exact", "--format=%R|%D|%c|%m|%G|%f")
-    if rows is None:
+    rows = slurm._rows(
+        "sinfo", "--noheader", "--exact", "--noconvert", "--format=%R|%D|%c|%m|%G|%f"
+    )
+    if rows is None and slurm.cluster().problem:  # a site may keep its nodes private
         return None
     described = slurm._rows("scontrol", "--oneliner", "--all", "show", "partition") or []
     partitions = [dict(re.findall(r"(\w+)=(\S*)", "|".join(row))) for row in described]
@@ -148,7 +150,7 @@ def read() -> Queues | None:
     qos = _accounting("qos", "format=name,maxwall,flags") if associations else []
     return Queues(
         cluster,
-        [nodes for row in rows if len(row) == 6 and row[1] != "0" for nodes in _nodes(row)],
+        [nodes for row in rows or () if len(row) == 6 and row[1] != "0" for nodes in _nodes(row)],
         {rules["PartitionName"]: rules for rules in partitions if "PartitionName" in rules},
         associations,
         defaults[0][0] if defaults else "",

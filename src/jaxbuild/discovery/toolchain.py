@@ -20,6 +20,7 @@ from jaxbuild.release.model import major
 
 _SETS = 25  # loaded at most
 _CLASHES = 3  # after which a module is given up
+_STAND_INS = 3  # a conda's name does not tell its Python, so each would have to be loaded
 _PARTS = {"cpu": (), "cuda": ("cuda", "cudnn"), "rocm": ("rocm",)}
 
 
@@ -46,8 +47,9 @@ def _options(part: str, tree: Sequence[Module], settled: Draft) -> list[Module |
         *parents, name = given.value
         known = [module for module in tree if module.name == name and not parents]
         return [*known] or [Module(name, tuple(parents))]
-    found = [module for module in tree if module.part == part]
-    found.sort(key=lambda module: parse(module.name).is_stand_in)
+    every = [module for module in tree if module.part == part]
+    stand_ins = [module for module in every if parse(module.name).is_stand_in]
+    found = [module for module in every if module not in stand_ins] + stand_ins[:_STAND_INS]
     return [*found] if found and part in LIBRARIES else [*found, None]
 
 
@@ -62,14 +64,13 @@ class _Search:
     def run(self) -> _Trial | None:
         trials: list[_Trial] = []
         for _ in range(_SETS):
-            untried = next(self._open(), None)
-            best = max(trials, key=lambda trial: trial.fit, default=None)
-            if not untried:
+            leading = next(self._open(), None)
+            if not leading:
                 break
-            hope, selection = untried
+            hope, selection = leading
             if tried := next((t for t in trials if t.selection == selection), None):
-                if best and best.fit >= hope:
-                    return tried if tried.fit >= best.fit else best
+                if tried.fit >= hope:
+                    return tried
                 self.dropped.append(selection)
             elif trial := self.attempt(selection):
                 trials.append(trial)
@@ -128,6 +129,16 @@ class _Search:
     def _give_up(self, module: Module, reason: str) -> None:
         self.ranking.broken.add(module)
         self.findings.append(note("module-passed-over", f"{module.name} is left out. {reason}"))
+
+    def why_nothing_works(self) -> list[Finding]:
+        for part, modules in self.ranking.options.items():
+            for module in filter(None, modules):
+                reason = self.ranking.unfit(part, module)
+                if reason and module not in self.ranking.broken:
+                    self._give_up(module, reason)
+        evidence = "No set of modules loads, suits the GPU and has a Python."
+        fix = "Name others, for example with --set python.module=NAME or python.program=PATH."
+        return [error("tool-missing", evidence, fix), *self.findings]
 
     def add(self, trial: _Trial, part: str, options: Sequence[Module | None]) -> _Trial:
         """With the first of a few modules that loads beside the others and spoils nothing."""
@@ -198,9 +209,7 @@ def choose(tree: Sequence[Module], settled: Draft, bare: Machine) -> Toolchain:
     search = _Search(settled, Ranking(recipe, bare, options))
     trial = search.run()
     if not trial:
-        fix = "Name them, for example --set python.module=NAME or --set python.program=PATH."
-        problem = error("tool-missing", "No working set with a Python was found.", fix)
-        raise JaxbuildError("No recipe was written.", [problem, *search.findings])
+        raise JaxbuildError("No recipe was written.", search.why_nothing_works())
     remarks = list(_site_alternative(search, trial))
     for part, modules in _extras(trial, tree, settled).items():
         options[part] = modules

@@ -22,7 +22,7 @@ def _any_case(words: list[str]) -> Schema:
 
 
 def _descriptions(manual: str) -> dict[str, str]:
-    described = {}
+    described: dict[str, str] = {}
     for keys, default, meaning in re.findall(r"^\| (`.*?) \|(.*?)\|(.*)\|$", manual, re.M):
         text = re.sub(r"\[(.*?)\]\(.*?\)|\*", r"\1", f"{meaning.strip()}\nDefault:{default}")
         text = re.sub(r"\nDefault: *$", "", text).strip()

@@ -27,8 +27,8 @@ def check(recipe: Recipe) -> tuple[Finding, ...]:
     machine = machines.inspect(recipe, gpu=gpu, may_be_away=False)
     cluster = slurm.cluster() if recipe.uses_slurm else None
     site, findings = sites.resolve(recipe, machine, cluster)
-    findings = [*_modules(recipe, machine), *findings]
-    loaded_all = machine.has_modules and not machine.module_errors
+    about_modules = list(_modules(recipe, machine))
+    findings, loaded_all = [*about_modules, *findings], not has_error(about_modules)
     if loaded_all:
         findings += _versions(recipe, machine)
     try:
@@ -127,16 +127,23 @@ def _jobs(
         found = list(jobs.problems({phase: request}, cluster))
         if offered and is_owned:
             found += _policy(recipe, phase, request, offered)
-            found += [] if has_error(found) else refusals(phase, request)
+            found += [] if has_error(found) else _verdict(phase, request, offered)
         yield from found
 
 
-def _policy(recipe: Recipe, phase: Phase, request: Resources, offered: Queues) -> Iterator[Finding]:
-    """Mostly what sbatch accepts, and then leaves waiting or runs on the wrong GPU."""
-    account, partition = (request.account or "").lower(), request.partition or ""
-    if account and offered.accounts and account not in offered.accounts:
+def _verdict(phase: Phase, request: Resources, offered: Queues) -> list[Finding]:
+    """Only sbatch can tell of an account: some sites translate its name."""
+    refused, account = refusals(phase, request), (request.account or "").lower()
+    is_foreign = account and offered.accounts and account not in offered.accounts
+    if is_foreign and any("account" in finding.evidence.lower() for finding in refused):
         fix = f"Pass --account with one of: {', '.join(offered.accounts)}."
-        yield error("slurm-account", f"Slurm has no account {request.account} for you.", fix)
+        return [error("slurm-account", f"Slurm has no account {request.account} for you.", fix)]
+    return refused
+
+
+def _policy(recipe: Recipe, phase: Phase, request: Resources, offered: Queues) -> Iterator[Finding]:
+    """What sbatch accepts, and then leaves waiting or runs on the wrong GPU."""
+    account, partition = (request.account or "").lower(), request.partition or ""
     allowed = offered.policy_minutes(partition, account, request.qos or "")
     if allowed and jobs.minutes(request.time or "0") > allowed:
         evidence = f"{phase} asks for {request.time}; its QOS or account allows {allowed} minutes."

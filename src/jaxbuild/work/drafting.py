@@ -66,6 +66,8 @@ def draft(wishes: Wishes, ask: Ask) -> Drafted:
 
     nodes = requests.usable(offered, bare.arch) if offered else []
     gpu_keys, gpu_nodes, remarks = _gpu(settled, requests.with_gpus(nodes), bare, ask)
+    if gpu_nodes and bare.driver:
+        gpu_keys["gpu.driver"] = Entry(bare.driver, "this node's; the compute nodes' may differ")
     settled = gpu_keys | settled
     chosen = toolchain.choose(tree, settled, bare)
     keys = _about(marker, env, bare) | chosen.draft
