@@ -29,7 +29,10 @@ def test_recipes_in_the_docs_plan_a_build(recipe, tmp_path, jaxbuild):
 )
 def test_commands_in_the_docs_parse(line):
     name, *words = shlex.split(line)
-    assert main.commands[name].make_context(name, words).params
+    command = main.commands[name]
+    if name == "recipes":
+        command = command.commands[words.pop(0)]
+    assert command.make_context(name, words).params
 
 
 def test_every_recipe_key_is_documented():

@@ -36,12 +36,16 @@ def list_recipes(as_json: bool) -> None:
         output.table([("*" * (r["name"] == detected), r["name"], r["description"]) for r in rows])
 
 
+def _of_one_recipe(command: options.Command) -> options.Command:
+    """Adds name, the options that choose and change a recipe, and as_json."""
+    named = click.argument("name", metavar="[NAME|FILE]", required=False)
+    for option in (options.debug_option, options.as_json, options.root, options.recipe, named):
+        command = option(command)
+    return command
+
+
 @recipes.command()
-@click.argument("name", metavar="[NAME|FILE]", required=False)
-@options.recipe
-@options.root
-@options.as_json
-@options.debug_option
+@_of_one_recipe
 def show(
     name: str | None,
     recipe_name: str | None,
@@ -65,11 +69,7 @@ def show(
 
 
 @recipes.command()
-@click.argument("name", metavar="[NAME|FILE]", required=False)
-@options.recipe
-@options.root
-@options.as_json
-@options.debug_option
+@_of_one_recipe
 def check(
     name: str | None,
     recipe_name: str | None,
