@@ -48,7 +48,7 @@ def _environment(script: str = "") -> dict[str, str]:
     }
 
 
-def _rows(*argv: str) -> list[list[str]] | None:
+def table(*argv: str) -> list[list[str]] | None:
     answer = host.run(argv, env=_environment(), timeout=60)
     return (
         [line.split("|") for line in answer.stdout.splitlines()] if not answer.returncode else None
@@ -69,7 +69,7 @@ def cluster() -> Cluster:
         allowed = minutes(limit) if limit[:1].isdigit() else None
         partitions[name] = Partition(name, allowed, cpus, marked.endswith("*"))
     associations = ("show", "associations", f"user={host.user()}", "format=account")
-    accounts = _rows("sacctmgr", "--noheader", "--parsable2", *associations) or []
+    accounts = table("sacctmgr", "--noheader", "--parsable2", *associations) or []
     return Cluster(list(partitions.values()), sorted({row[0] for row in accounts if row[0]}))
 
 
@@ -134,7 +134,7 @@ def _history(job_ids: Iterable[str]) -> list[list[str]]:
     # Unlike squeue, sacct does not read this variable.
     if clusters := host.environ().get("SLURM_CLUSTERS"):
         argv.append(f"--clusters={clusters}")
-    rows = _rows(*argv, f"--jobs={','.join(sorted(job_ids))}") or []
+    rows = table(*argv, f"--jobs={','.join(sorted(job_ids))}") or []
     return [[task, *rest] for job, *rest in rows for task in _each_task(job)]
 
 
@@ -148,7 +148,7 @@ def states(job_ids: Iterable[str]) -> dict[str, JobState] | None:
         return {}
     # By user, since squeue fails on an id that it no longer knows.
     listing = ("--all", "--array", "--states=all", f"--user={host.user()}")
-    rows = _rows("squeue", "--noheader", *listing, "--format=%i|%T|%j|%r")
+    rows = table("squeue", "--noheader", *listing, "--format=%i|%T|%j|%r")
     if rows is None:
         return None
     if gone := wanted - {row[0].partition("_")[0] for row in rows}:

@@ -29,7 +29,7 @@ def test_a_new_recipe_passes_its_rehearsal_with_no_editing(cluster, project, mod
     user = stranger(cluster, project, modules)
     written = user.jaxbuild("recipes", "new")
     assert "does not say which GPUs it has, so this recipe builds for the CPU" in written.stderr
-    assert written.stderr.endswith("Next: jaxbuild from-source --rehearse\n")
+    assert written.stderr.endswith("Next: `jaxbuild from-source --rehearse`\n")
     rehearsal = user.jaxbuild("from-source", "--rehearse")
     assert "Rehearsal passed" in rehearsal.stdout
     assert "Stages/2025 GCC/12 Python/3.11" in rehearsal.stderr

@@ -59,11 +59,10 @@ def test_a_marker_that_was_taken_away_marks_nothing(monkeypatch):
     assert not probe.is_site({"env": {"SYSTEMNAME": ""}, "files": {"/no": ""}, "hostnames": []})
 
 
-def test_an_heir_is_guarded_by_where_it_was_built_and_not_by_its_parents_site():
+def test_a_build_is_of_use_where_it_was_made_and_at_the_site_that_its_recipe_marks():
     parent = load.load("juwels").recipe
     machine = Machine("ada", "x86_64", env={"SYSTEMNAME": "jusuf"})
     assert identity.markers(parent, machine) == {"SYSTEMNAME": ["jusuf", "juwels"]}
-    assert identity.markers(parent.without_markers(), machine) == {"SYSTEMNAME": ["jusuf"]}
 
 
 @pytest.mark.parametrize("name", SITES)

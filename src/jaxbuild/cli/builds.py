@@ -149,10 +149,7 @@ def clean(
 @options.as_json
 def verify(
     reference: str | None,
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     here: bool,
     no_wait: bool,
     root: str | None,
@@ -165,8 +162,8 @@ def verify(
     from jaxbuild.work import launching, reusing, verifying
 
     record = records.find(reference, root)
-    layers = options.overrides(settings, project, account, root)
-    plan = verifying.prepare(record, reusing.JobChoices(recipe_name, layers, here))
+    layers = site.layers(root)
+    plan = verifying.prepare(record, reusing.JobChoices(site.recipe_name, layers, here))
     if dry_run:
         output.dry_run(plan, as_json=as_json)
     output.announce(launching.with_slurms_verdict(plan))

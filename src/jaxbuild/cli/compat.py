@@ -22,10 +22,7 @@ if TYPE_CHECKING:
 @options.host
 @options.as_json
 def compat(
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     version: str | None,
     cpu: bool,
     gpus: tuple[str, ...],
@@ -43,7 +40,6 @@ def compat(
     from jaxbuild.compat import matrix, offers, spelling
     from jaxbuild.compat.answer import answer
     from jaxbuild.findings import has_error
-    from jaxbuild.recipe import load
     from jaxbuild.work import surveying
 
     if table:
@@ -54,8 +50,7 @@ def compat(
         return
     given = surveying.read_options(cpu, gpus, **typed)
     version = spelling.jax(version) if version else ""
-    layers = [*options.overrides(settings, project, account, None), *given.layers()]
-    situation = surveying.situation(load.load(recipe_name, layers), given)
+    situation = surveying.situation(site.load(None, *given.layers()), given)
 
     found = answer(situation, version)
     if as_json:

@@ -43,10 +43,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @options.dry_run
 @options.as_json
 def container(
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     version: str | None,
     format: str,
     system: str | None,
@@ -98,8 +95,8 @@ def container(
     path = Path(saved_as or DEFAULT_NAMES[format]).expanduser()
     if path.is_dir() or (saved_as or "").endswith("/"):
         path /= DEFAULT_NAMES[format]
-    layers = options.overrides(settings, project, account, None)
-    host = containing.host_of(recipe_name, layers, given)
+    layers = site.layers(None)
+    host = containing.host_of(site.recipe_name, layers, given)
     inputs = containing.Inputs(requirements, environment, reference, root)
     definition, context, findings = containing.prepare(host, request, inputs, format, path)
 

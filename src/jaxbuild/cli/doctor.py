@@ -27,10 +27,7 @@ def doctor(
     python: str | None,
     on_node: bool,
     report: str | None,
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     root: str | None,
     as_json: bool,
 ) -> None:
@@ -49,11 +46,9 @@ def doctor(
     interpreter, facts = examining.find_python(python), None
     try:
         if on_node:
-            from jaxbuild.recipe import load
             from jaxbuild.work import examining_node
 
-            layers = options.overrides(settings, project, account, root)
-            facts = examining_node.on_node(interpreter, load.load(recipe_name, layers).recipe, root)
+            facts = examining_node.on_node(interpreter, site.load(root).recipe, root)
         else:
             facts = examining.here(interpreter)
         found = verdict.judge(facts, needs_gpu=on_node, needs_jax=bool(python))

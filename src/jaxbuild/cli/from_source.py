@@ -35,10 +35,7 @@ from jaxbuild.errors import BadInput
 @options.dry_run
 @options.as_json
 def from_source(
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     version: str | None,
     source: str | None,
     ref: str | None,
@@ -73,13 +70,13 @@ def from_source(
     _refuse_together("--rehearse", rehearse, {"--source": source, "--ref": ref, "--test": test})
     if ref and ref.startswith("-"):
         raise BadInput(f"--ref {ref} is not a branch, tag or commit.")
-    layers = options.overrides(settings, project, account, root)
+    layers = site.layers(root)
     if bazel:
         program = host.absolute(bazel) if "/" in bazel else bazel
         layers.append(load.override("bazel.program", expand.literal(program), "--bazel"))
     if cuda_from:
         layers.append(load.override("cuda.origin", cuda_from, "--cuda-from"))
-    named = load.load(recipe_name, layers)
+    named = load.load(site.recipe_name, layers)
     queued = named.recipe.uses_slurm and not here
     _refuse_together("--test with no scheduler", test and not queued, {"--no-wait": no_wait})
 

@@ -29,10 +29,7 @@ from jaxbuild.errors import BadInput
 @options.dry_run
 @options.as_json
 def install(
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     version: str | None,
     route: str | None,
     cpu: bool,
@@ -51,16 +48,14 @@ def install(
     """
     from jaxbuild.cli import outcomes, output
     from jaxbuild.compat import spelling
-    from jaxbuild.recipe import load
     from jaxbuild.work import building, installing, launching, surveying
 
     given = surveying.read_options(cpu, gpus, **typed)
     if cpu and route == "site-wheels":
         raise BadInput("--cpu and --route site-wheels do not go together.")
-    layers = [*options.overrides(settings, project, account, root), *given.layers()]
-    named = load.load(recipe_name, layers)
-    shared = {"--recipe": recipe_name, "--project": project, "--account": account, "--root": root}
-    pairs = [*shared.items(), *(("--set", setting) for setting in settings)]
+    named = site.load(root, *given.layers())
+    shared = {"--recipe": site.recipe_name, "--project": site.project, "--account": site.account}
+    pairs = [*shared.items(), ("--root", root), *(("--set", each) for each in site.settings)]
     request = installing.Request(
         given,
         spelling.jax(version or named.recipe.jax) if version or named.recipe.jax else "",

@@ -1,7 +1,9 @@
 """Options that mean the same wherever they apply."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,7 +11,7 @@ import click
 from jaxbuild.text import require_one_line
 
 if TYPE_CHECKING:
-    from jaxbuild.recipe.load import Layer
+    from jaxbuild.recipe.load import Layer, NamedRecipe
 
 DEBUG = "debug"
 Command = Callable[..., None]
@@ -71,6 +73,11 @@ host = click.option(
 root = click.option(
     "--root", metavar="DIR", callback=_absolute, help="Keep builds, scratch and all, under DIR."
 )
+project = text_option("--project", metavar="NAME", help="The project whose storage to use.")
+account = text_option("--account", metavar="NAME", help="The Slurm account to charge.")
+settings = click.option(
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Override a recipe key."
+)
 version = text_option(
     "--jax",
     "--jaxlib",
@@ -80,23 +87,52 @@ version = text_option(
 )
 
 
+@dataclass(frozen=True)
+class Site:
+    """What the options say of the recipe."""
+
+    recipe_name: str | None
+    project: str | None
+    account: str | None
+    settings: Sequence[str]
+
+    def layers(self, root: str | None) -> "list[Layer]":
+        """The options that stand for recipe keys, as layers on top of the recipe."""
+        from jaxbuild.plan.site import require_plain_path
+        from jaxbuild.recipe import expand, load
+
+        layers = []
+        if root:
+            require_plain_path("--root", root)
+            places = {"scratch": f"{root}/scratch", "project": f"{root}/project", "store": []}
+            layers.append(load.override("storage", places, "--root"))
+        layers += map(load.parse_setting, self.settings)
+        if self.project:
+            layers.append(load.override("project.name", self.project, "--project"))
+        if self.account:
+            for table in ("slurm", "slurm.compile", "slurm.verify", "slurm.test"):
+                layers.append(
+                    load.override(f"{table}.account", expand.literal(self.account), "--account")
+                )
+        return layers
+
+    def load(self, root: str | None, *more: "Layer", name: str | None = None) -> "NamedRecipe":
+        from jaxbuild.recipe import load
+
+        return load.load(name or self.recipe_name, [*self.layers(root), *more])
+
+
 def recipe(command: Command) -> Command:
-    """Adds recipe_name, project, account and settings."""
-    for option in (
-        click.option(
-            "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Override a recipe key."
-        ),
-        text_option("--account", metavar="NAME", help="The Slurm account to charge."),
-        text_option("--project", metavar="NAME", help="The project whose storage to use."),
-        text_option(
-            "--recipe",
-            "recipe_name",
-            metavar="NAME|FILE",
-            help="The site.  [default: the detected one, else local]",
-        ),
-    ):
-        command = option(command)
-    return command
+    """Adds site, which stands for --recipe, --project, --account and --set."""
+
+    @functools.wraps(command)
+    def with_site(*args: Any, **values: Any) -> None:
+        site = Site(*(values.pop(field.name) for field in fields(Site)))
+        command(*args, site=site, **values)
+
+    help = "The site.  [default: the detected one, else local]"
+    named = text_option("--recipe", "recipe_name", metavar="NAME|FILE", help=help)
+    return named(project(account(settings(with_site))))
 
 
 def gpu(command: Command) -> Command:
@@ -125,24 +161,3 @@ def platform(command: Command) -> Command:
     ):
         command = option(command)
     return command
-
-
-def overrides(
-    settings: Sequence[str], project: str | None, account: str | None, root: str | None
-) -> "list[Layer]":
-    """The options that stand for recipe keys, as layers on top of the recipe."""
-    from jaxbuild.plan.site import require_plain_path
-    from jaxbuild.recipe import expand, load
-
-    layers = []
-    if root:
-        require_plain_path("--root", root)
-        places = {"scratch": f"{root}/scratch", "project": f"{root}/project", "store": []}
-        layers.append(load.override("storage", places, "--root"))
-    layers += map(load.parse_setting, settings)
-    if project:
-        layers.append(load.override("project.name", project, "--project"))
-    if account:
-        for table in ("slurm", "slurm.compile", "slurm.verify", "slurm.test"):
-            layers.append(load.override(f"{table}.account", expand.literal(account), "--account"))
-    return layers

@@ -55,10 +55,7 @@ def profile(
     language: str | None,
     module_dir: str | None,
     name: str | None,
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     version: str | None,
     root: str | None,
     dry_run: bool,
@@ -84,9 +81,7 @@ def profile(
         raise BadInput("--module-dir and --name go with --format, and --install or --remove.")
     build = None
     if language or not remove:
-        choices = reusing.JobChoices(
-            recipe_name, options.overrides(settings, project, account, root)
-        )
+        choices = reusing.JobChoices(site.recipe_name, site.layers(root))
         record = reusing.find_build(reference, version, choices, root)
         if not record and dry_run:
             build = reusing.foresee(version, choices).build

@@ -14,6 +14,7 @@ def recipes() -> None:
 
 
 @recipes.command("list")
+@options.host
 @options.as_json
 @options.debug_option
 def list_recipes(as_json: bool) -> None:
@@ -39,7 +40,14 @@ def list_recipes(as_json: bool) -> None:
 def _of_one_recipe(command: options.Command) -> options.Command:
     """Adds name, the options that choose and change a recipe, and as_json."""
     named = click.argument("name", metavar="[NAME|FILE]", required=False)
-    for option in (options.debug_option, options.as_json, options.root, options.recipe, named):
+    for option in (
+        options.debug_option,
+        options.as_json,
+        options.root,
+        options.host,
+        options.recipe,
+        named,
+    ):
         command = option(command)
     return command
 
@@ -48,18 +56,15 @@ def _of_one_recipe(command: options.Command) -> options.Command:
 @_of_one_recipe
 def show(
     name: str | None,
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     root: str | None,
     as_json: bool,
 ) -> None:
     """Print a recipe's resolved values as TOML, each with where it came from."""
     from jaxbuild.cli import output
-    from jaxbuild.recipe import load, writing
+    from jaxbuild.recipe import writing
 
-    named = load.load(name or recipe_name, options.overrides(settings, project, account, root))
+    named = site.load(root, name=name)
     values = named.recipe.model_dump(exclude_unset=True, exclude={"extends"})
     origins = {key: named.origins.get(key, []) for key, _ in writing.flat(values)}
     if as_json:
@@ -72,20 +77,16 @@ def show(
 @_of_one_recipe
 def check(
     name: str | None,
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     root: str | None,
     as_json: bool,
 ) -> None:
     """Hold a recipe against the site as it is now. Nothing is written or submitted."""
     from jaxbuild.cli import output
     from jaxbuild.findings import has_error
-    from jaxbuild.recipe import load
     from jaxbuild.work import checking
 
-    named = load.load(name or recipe_name, options.overrides(settings, project, account, root))
+    named = site.load(root, name=name)
     found = checking.check(named.recipe)
     if as_json:
         output.print_json({"name": named.name, "findings": output.findings_json(found)})
@@ -116,10 +117,11 @@ def _ask(question: str, choices: Sequence[str], default: str) -> str:
     help="A name or a compute capability: a100, 8.0, mi250x.  [default: the one that Slurm names]",
 )
 @click.option("--cpu", is_flag=True, help="For the CPU only.")
-@options.text_option("--project", metavar="NAME", help="The project whose storage to use.")
-@options.text_option("--account", metavar="NAME", help="The Slurm account to charge.")
+@options.project
+@options.account
+@options.settings
+@options.host
 @options.root
-@click.option("--set", "settings", metavar="KEY=VALUE", multiple=True, help="Settle a recipe key.")
 @click.option(
     "--output",
     "file",
@@ -155,7 +157,7 @@ def new(
     from jaxbuild.recipe import load
     from jaxbuild.work import drafting
 
-    layers = options.overrides(settings, project, account, root)
+    layers = options.Site(None, project, account, settings).layers(root)
     file = file and file.expanduser().absolute()
     wishes = drafting.Wishes(name or "", file, force or dry_run, gpus, cpu, layers)
     drafted = drafting.draft(wishes, _ask)
@@ -183,7 +185,7 @@ def new(
         option = f" --recipe {drafted.name if is_named else shlex.quote(str(drafted.file))}"
         option = "" if is_named and load.detect() == drafted.name else option
         command = "recipes check" if has_error(drafted.findings) else "from-source --rehearse"
-        click.echo(f"Wrote {drafted.file}. Next: jaxbuild {command}{option}", err=True)
+        output.echo(f"Wrote {drafted.file}. Next: `jaxbuild {command}{option}`", err=True)
     sys.exit(1 if has_error(drafted.findings) else 0)
 
 

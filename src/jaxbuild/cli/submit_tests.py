@@ -48,10 +48,7 @@ def submit_tests(
     report: bool,
     junit: str | None,
     html: str | None,
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     version: str | None,
     here: bool,
     no_wait: bool,
@@ -69,9 +66,7 @@ def submit_tests(
     from jaxbuild.work import reusing, testing
 
     words = [require_one_line("A pytest argument", word) for word in ctx.meta[_PYTEST_WORDS]]
-    choices = reusing.JobChoices(
-        recipe_name, options.overrides(settings, project, account, root), here
-    )
+    choices = reusing.JobChoices(site.recipe_name, site.layers(root), here)
     request, again = TestRequest(suite or "quick", shards or 1, words), None
     if report and (failed or dry_run or suite or shards or words):
         raise BadInput("--report submits nothing, so it takes no options for a new run.")

@@ -122,20 +122,20 @@ def _nodes(row: Sequence[str]) -> Iterator[Nodes]:
 
 
 def _accounting(*words: str) -> list[list[str]]:
-    return slurm._rows("sacctmgr", "--noheader", "--parsable2", "show", *words) or []
+    return slurm.table("sacctmgr", "--noheader", "--parsable2", "show", *words) or []
 
 
 def read() -> Queues | None:
     """None where Slurm does not answer."""
     # Without --all, Slurm leaves out what is hidden or closed to the user's groups.
-    rows = slurm._rows(
+    rows = slurm.table(
         "sinfo", "--noheader", "--exact", "--noconvert", "--format=%R|%D|%c|%m|%G|%f"
     )
     if rows is None and slurm.cluster().problem:  # a site may keep its nodes private
         return None
-    described = slurm._rows("scontrol", "--oneliner", "--all", "show", "partition") or []
+    described = slurm.table("scontrol", "--oneliner", "--all", "show", "partition") or []
     partitions = [dict(re.findall(r"(\w+)=(\S*)", "|".join(row))) for row in described]
-    config = "\n".join(row[0] for row in slurm._rows("scontrol", "show", "config") or [])
+    config = "\n".join(row[0] for row in slurm.table("scontrol", "show", "config") or [])
     named = re.search(r"^ClusterName *= *(\S+)", config, re.M)
     cluster, user = named[1] if named else "", host.user()
     columns = "format=cluster,account,partition,qos,defaultqos,maxwall"

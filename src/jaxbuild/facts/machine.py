@@ -1,9 +1,7 @@
 """Loads a recipe's modules in a child shell and asks the probe what they brought."""
 
 import json
-import platform
 import re
-import sys
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +10,11 @@ from jaxbuild.errors import JaxbuildError
 from jaxbuild.facts.model import Bazel, Compiler, Library, Machine, Python
 from jaxbuild.recipe import expand, schema
 from jaxbuild.recipe.schema import Recipe
+from jaxbuild.runner.pip_settings import CERTIFICATE_VARIABLES
 
 _MODULE_REPORT = re.compile(r"^@@load (\S+)\n(.*?)^@@status (\d+)$", re.M | re.S)
 _UENV_REFUSAL = re.compile(r"^@@uenv\n(.*?)^@@refused (\d+)$", re.M | re.S)
 _LIBRARIES = ("cuda", "cudnn", "nccl", "rocm")
-CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
@@ -24,7 +22,7 @@ def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
     modules = [*recipe.run_time_modules(gpu=gpu), *recipe.build_modules(clang=True)]
     program = (resources.PACKAGE / "facts" / "probe.py").read_text(encoding="utf-8")
     script, question = scripts.probe(recipe, modules), json.dumps(_question(recipe, gpu))
-    shell = host.run(["bash", "-c", script, "probe", program, question, sys.executable])
+    shell = host.run(["bash", "-c", script, "probe", program, question, host.python()])
     if shell.returncode != 0:
         raise JaxbuildError(f"Could not inspect this machine:\n{shell.stderr.strip()[-2000:]}")
     answer = json.loads(shell.stdout.splitlines()[-1])
@@ -114,7 +112,7 @@ def expected(recipe: Recipe, here: Machine) -> Machine:
     return Machine(
         user=here.user,
         at_site=False,
-        arch=recipe.machine.arch or platform.machine(),
+        arch=recipe.machine.arch or here.arch,
         glibc=recipe.machine.glibc,
         env=here.env,
         python=python if python.version else here.python,

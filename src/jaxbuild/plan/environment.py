@@ -3,13 +3,13 @@
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
-from jaxbuild.facts.machine import CERTIFICATE_VARIABLES
 from jaxbuild.facts.model import Library, Machine
 from jaxbuild.plan.model import Change, Command, Modules
 from jaxbuild.plan.target import Target
 from jaxbuild.recipe import expand
 from jaxbuild.recipe.schema import Recipe
 from jaxbuild.release import published
+from jaxbuild.runner.pip_settings import CERTIFICATE_VARIABLES
 
 
 def modules(recipe: Recipe, load: Sequence[str]) -> Modules:

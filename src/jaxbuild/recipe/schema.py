@@ -4,7 +4,7 @@ Every key is optional, so that a file can be checked by itself before it is merg
 it extends. An empty string or list means "none", which is how an inherited value is taken away.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
@@ -204,12 +204,6 @@ class Recipe(Table):
     @property
     def gpu_modules(self) -> list[str]:
         return [*self.cuda.module, *self.cudnn.module, *self.nccl.module, *self.rocm.module]
-
-    def without_markers(self) -> Self:
-        """As another recipe inherits it. The variables stay, empty: they still tell sites apart."""
-        if self.detect == Detect():
-            return self
-        return self.model_copy(update={"detect": Detect(env=dict.fromkeys(self.detect.env, ""))})
 
     def run_time_modules(self, *, gpu: bool) -> list[str]:
         base = [*self.modules.load, *self.gcc.module, *self.python.module]

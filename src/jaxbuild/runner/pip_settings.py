@@ -17,7 +17,7 @@ _VARIABLES = {
     "timeout": ("UV_HTTP_TIMEOUT",),
 }
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
-_BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _SYSTEM_TRUST = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS")  # uv's earlier and later name
 _LINKS = "--find-links="
 
@@ -61,7 +61,7 @@ def for_uv(command: List[str], env: Mapping[str, str]) -> Tuple[List[str], Dict[
         # As pip does. uv would stop at the first index that has any version of a package.
         result.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
     # pip also trusts these bundles and the system's; uv by itself only the roots that it carries.
-    bundle = settings.get("cert") or next(filter(None, map(env.get, _BUNDLES)), "")
+    bundle = settings.get("cert") or next(filter(None, map(env.get, CERTIFICATE_VARIABLES)), "")
     if bundle:
         result["SSL_CERT_FILE"] = os.path.expanduser(bundle)
     elif not any(map(env.get, _SYSTEM_TRUST)):
