@@ -8,7 +8,6 @@ from typing import Any
 import jinja2
 
 from jaxbuild import resources, text
-from jaxbuild.build import Build
 from jaxbuild.plan import environment
 from jaxbuild.plan.model import Change, Plan, Script, Step, tool
 from jaxbuild.recipe.schema import Recipe
@@ -61,10 +60,6 @@ def probe(recipe: Recipe, modules: Sequence[str]) -> str:
     return render("probe.sh.j2", modules=environment.modules(recipe, modules))
 
 
-def profile(build: Build) -> str:
-    return render("profile.sh.j2", build=build)
-
-
 def _script(plan: Plan, script: Script) -> str:
     runner = tool(plan.python, plan.folder, "run", folder=plan.folder)
     runner = [*runner, f"--script={text.variable('0')}"]
@@ -72,7 +67,10 @@ def _script(plan: Plan, script: Script) -> str:
     runner += [f"--suffix=-{text.variable('SLURM_ARRAY_TASK_ID')}"] if script.tasks else []
     runner += [step.name for step in script.steps]
     template = script.template if script.is_job else "steps.sh.j2"
-    return render(template, script=script, modules=plan.modules, runner=runner)
+    directives = [*(script.directives or ()), *plan.modules.directives]
+    return render(
+        template, script=script, directives=directives, modules=plan.modules, runner=runner
+    )
 
 
 def files(plan: Plan) -> dict[str, str]:

@@ -1,9 +1,7 @@
 """Loads a recipe's modules in a child shell and asks the probe what they brought."""
 
 import json
-import platform
 import re
-import sys
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +10,11 @@ from jaxbuild.errors import JaxbuildError
 from jaxbuild.facts.model import Bazel, Compiler, Library, Machine, Python
 from jaxbuild.recipe import expand, schema
 from jaxbuild.recipe.schema import Recipe
+from jaxbuild.runner.pip_settings import CERTIFICATE_VARIABLES
 
 _MODULE_REPORT = re.compile(r"^@@load (\S+)\n(.*?)^@@status (\d+)$", re.M | re.S)
+_UENV_REFUSAL = re.compile(r"^@@uenv\n(.*?)^@@refused (\d+)$", re.M | re.S)
 _LIBRARIES = ("cuda", "cudnn", "nccl", "rocm")
-CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
@@ -23,7 +22,7 @@ def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
     modules = [*recipe.run_time_modules(gpu=gpu), *recipe.build_modules(clang=True)]
     program = (resources.PACKAGE / "facts" / "probe.py").read_text(encoding="utf-8")
     script, question = scripts.probe(recipe, modules), json.dumps(_question(recipe, gpu))
-    shell = host.run(["bash", "-c", script, "probe", program, question, sys.executable])
+    shell = host.run(["bash", "-c", script, "probe", program, question, host.python()])
     if shell.returncode != 0:
         raise JaxbuildError(f"Could not inspect this machine:\n{shell.stderr.strip()[-2000:]}")
     answer = json.loads(shell.stdout.splitlines()[-1])
@@ -31,6 +30,13 @@ def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
     errors = {name: text.strip() for name, text, status in reports if _failed(text, status)}
     marked = answer.pop("is_site")
     machine = _from_answer(answer, errors, has_modules=len(reports) == len(modules))
+    if refusal := _UENV_REFUSAL.search(shell.stdout):
+        # Nothing that was seen outside the image holds inside it.
+        described = expected(recipe, machine)
+        if may_be_away and not marked and refusal[2] == str(host.NOT_FOUND):
+            return described
+        refused = (recipe.uenv.image, refusal[1].strip())
+        return replace(described, at_site=True, tools=machine.tools, uenv_refusal=refused)
     loaded_none = len(errors) == len(reports)
     if may_be_away and modules and loaded_none and not marked:
         return expected(recipe, machine)
@@ -56,12 +62,13 @@ def _question(recipe: Recipe, gpu: bool) -> dict[str, Any]:
         project.variable_prefix and f"{project.variable_prefix}<project>",
     ]
     roots = {name: getattr(recipe, name).root for name in _LIBRARIES}
+    own_clang = [f"{root}/llvm/bin/clang" for root in recipe.rocm.root if recipe.gpu.amd_targets]
     return {
         "markers": recipe.detect.model_dump(),
         "variables": "|".join(name.replace("<project>", ".+") for name in names if name),
         "python": recipe.python.program or ["python3"],
         "gcc": recipe.gcc.program or ["gcc"],
-        "clang": recipe.clang.program or ["clang"],
+        "clang": recipe.clang.program or [*own_clang, "clang"],
         "bazel": recipe.bazel.program or ["bazel"],
         "libraries": {
             name: (roots[name], recipe.cuda.extra_roots if name == "cuda" else [])
@@ -105,7 +112,7 @@ def expected(recipe: Recipe, here: Machine) -> Machine:
     return Machine(
         user=here.user,
         at_site=False,
-        arch=recipe.machine.arch or platform.machine(),
+        arch=recipe.machine.arch or here.arch,
         glibc=recipe.machine.glibc,
         env=here.env,
         python=python if python.version else here.python,

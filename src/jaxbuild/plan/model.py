@@ -53,6 +53,27 @@ class Modules:
     reset: str
     use: Sequence[str]
     load: Sequence[str]
+    uenv: str = ""  # the image that everything runs in, modules included
+    view: str = ""
+
+    def uenv_command(self, verb: str) -> Command:
+        return ["uenv", verb, *[f"--view={self.view}"] * bool(self.view), self.uenv]
+
+    @property
+    def uenv_run(self) -> Command:
+        """What goes before a command to run it in the image."""
+        return [*self.uenv_command("run"), "--"] if self.uenv else []
+
+    @property
+    def directives(self) -> list[str]:
+        """These put a job in the image, and each srun of that job."""
+        values = {"uenv": self.uenv, "view": self.view}
+        return [f"--{option}={value}" for option, value in values.items() if value]
+
+    @property
+    def image(self) -> list[str]:
+        """Its part in a build's name: nothing where there is none, so that names stay."""
+        return [self.uenv, self.view] if self.uenv else []
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,11 @@ class Modules(Table):
     build: Names = []
 
 
+class Uenv(Table):
+    image: Name = ""
+    view: Name = ""
+
+
 class Program(Table):
     module: Names = []
     program: Texts = []
@@ -114,6 +119,7 @@ class Project(Table):
     variable_prefix: Variable = ""
     active_variable: Variable = ""
     account_variable: Variable = ""
+    account_suffixes: Names = []
 
 
 class Storage(Table):
@@ -126,8 +132,10 @@ class Storage(Table):
 class Network(Table):
     compute_nodes: bool = False
     proxy: Name = ""
+    job_proxy: Name = ""
     no_proxy: Text = ""
     ca_bundle: Text = ""
+    pip_config: Text = ""
 
 
 class Login(Table):
@@ -172,6 +180,7 @@ class Recipe(Table):
     machine: Machine = Field(default_factory=Machine)
     gpu: Gpu = Field(default_factory=Gpu)
     modules: Modules = Field(default_factory=Modules)
+    uenv: Uenv = Field(default_factory=Uenv)
     gcc: Program = Field(default_factory=Program)
     clang: Program = Field(default_factory=Program)
     python: Program = Field(default_factory=Program)
