@@ -11,9 +11,10 @@ from support.cluster import finished, wait_for
 
 from jaxbuild.onsite import runs
 
+# No from-source: one build of it takes twice as long as all of these.
 SAMPLE = [
-    schedule.Fault(1, "from-source", "environment", "kill-job", 0.5),
-    schedule.Fault(2, "from-source", "compile", "scancel", 0.1),
+    schedule.Fault(1, "install", "install", "kill-runner", 0.1),
+    schedule.Fault(2, "install", "start", "fill-project", 0.5),
     schedule.Fault(3, "profile --install", "write", "fill-home", 0),
     schedule.Fault(4, "profile --remove", "backup", "cut-ssh", 0),
 ]
@@ -55,7 +56,7 @@ def test_a_job_whose_id_was_lost_is_found_again(lane):
     script.write_text("#!/bin/sh\n")
     submitting = f"""from jaxbuild.onsite import runs
 runs._note = lambda *_, **__: exit(9)  # a fake kill, just after sbatch
-runs.submit("{folder}", "{script}", "log", ["sbatch", "--hold", "-Jjaxbuild-x"], None)"""
+runs.submit("{folder}", "{script}", "log", ["sbatch", "--parsable", "-HJjaxbuild-x"], None)"""
     assert lane.user.shell(f"python -c '{submitting}'").returncode == 9
     (job,) = lane.jobs()
     lane.user.jaxbuild("cancel")

@@ -14,7 +14,7 @@ from support.texts import texts
 from jaxbuild.errors import BadInput
 from jaxbuild.recipe.expand import literal
 
-FAKE = """function {} {{ printf '%s\\0' "$FUNCNAME" "$@" "NOTE=${{NOTE-}}" "no_proxy=${{no_proxy-}}"; }}"""
+FAKE = r"""function {} {{ printf '%s\0' "$FUNCNAME" "$@" "NOTE=$NOTE" "no_proxy=$no_proxy"; }}"""
 
 
 def recorded(folder, script, programs, *arguments):

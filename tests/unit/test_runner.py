@@ -79,22 +79,19 @@ def test_cancel_stops_the_step_and_its_daemon(tmp_path):
     assert not list(tmp_path.glob("*.lock"))
 
 
-def test_a_killed_runner_is_a_failure_and_the_next_one_clears_up_after_it(tmp_path):
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_a_killed_runner_is_a_failure_and_is_cleared_up_after(tmp_path, is_watched):
     run = saved(tmp_path, one=f"[ -e daemon ] && exit; {DAEMON}; touch started; sleep 60")
     launching.start(run)
     wait_for((tmp_path / "started").exists)
     os.kill(run.jobs()[0].pid, signal.SIGKILL)
-    assert launching.follow(run).state == "failed"
-    assert finish(run).state == "done"
-    assert processes.start_time(int((tmp_path / "daemon").read_text())) is None
-
-
-def test_the_jaxbuild_that_sees_a_runner_killed_clears_up_at_once(tmp_path):
-    run = saved(tmp_path, one=f"{DAEMON}; touch started; sleep 60")
-    launching.start(run)
-    wait_for((tmp_path / "started").exists)
-    os.kill(run.jobs()[0].pid, signal.SIGKILL)
-    assert launching.follow(run).state == "failed"
+    if is_watched:
+        assert launching.follow(run).state == "failed"
+    else:
+        wait_for(lambda: launching.look(run).state == "failed")
+        launching.start(run)
+        wait_for(lambda: not launching.look(run).is_active and not launching.look(run).seen.busy)
+        assert run.is_done("one")
     assert processes.start_time(int((tmp_path / "daemon").read_text())) is None
     assert not list(tmp_path.glob("*.lock"))
 
