@@ -86,6 +86,17 @@ def test_a_build_survives_two_cut_connections_during_its_compile(site):
     assert site.user.latest()["id"] == build["id"]
 
 
+def test_tests_that_were_cut_off_before_their_job_are_taken_up(site):
+    command = ["submit-tests", "--set=slurm.test.cpus=1", "--host=key", "--json"]
+    running = site.laptop.start_jaxbuild(*command, "--", "-k", "laptop")
+    while not (line := running.stderr.readline()).startswith("...   "):
+        assert line
+    running.kill()
+    finished(running)
+    answer = site.laptop.jaxbuild(*command, "--", "-k", "laptop")
+    assert json.loads(answer.stdout)["verdict"] == "passed"
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_the_three_commands_work_with_one_login_each_or_one_code_in_all(site, way):
     laptop, host = site.laptop, f"--host={way}"
@@ -166,6 +177,21 @@ def test_settings_that_fabric_would_ignore_are_left_to_ssh(cluster, site):
     assert laptop.json("status", "--host=site")["builds"]
     refusal = laptop.jaxbuild("status", "--host=site", status=1, JAXBUILD_SSH="fabric").stderr
     assert "does not follow include" in refusal
+
+
+def test_of_two_keys_for_one_name_either_will_do(cluster, site, tmp_path):
+    laptop = ssh.laptop(cluster)
+    laptop.know("site", site.login, host_key=ssh.new_key(tmp_path / "other"))
+    laptop.know("site", site.login)
+    assert laptop.json("status", "--host=site")["builds"]
+
+
+def test_a_shared_connection_that_leads_nowhere_is_replaced(site):
+    codes = site.laptop.codes_asked
+    for session in site.guarded.sessions():
+        session.suspend()
+    assert site.laptop.json("status", "--host=code")["builds"]
+    assert site.laptop.codes_asked == codes + 1
 
 
 def test_a_login_that_ends_in_another_shell_is_named_and_is_fed_nothing(site):

@@ -36,11 +36,12 @@ def fake_ssh(monkeypatch):
 @pytest.mark.parametrize("shell", ["bash", "zsh", "tcsh", "fish"])
 def test_the_agent_starts_under_any_login_shell_with_the_logins_variables(fake_ssh, home, shell):
     require(shell)
-    (home / ".bash_profile").write_text("echo Welcome; read answer; export FROM_LOGIN=yes\n")
+    (home / ".bash_profile").write_text("echo Welcome; read answer; export FROM_LOGIN=yes; cd /\n")
     fake_ssh(shell)
     with host.over_ssh("site"):
         assert host.environ()["FROM_LOGIN"] == "yes"
         assert host.call(os.getpid) != os.getpid()
+        assert host.absolute("jax") == str(home / "jax")
 
 
 def test_python_36_in_the_c_locale_runs_it_and_keeps_text_whole(fake_ssh, tmp_path):
@@ -49,6 +50,9 @@ def test_python_36_in_the_c_locale_runs_it_and_keeps_text_whole(fake_ssh, tmp_pa
     with host.over_ssh("site"):
         assert host.python() == str(OLDEST_PYTHON)
         assert host.run(["echo", "Jülich $HOME 'x'"]).stdout == "Jülich $HOME 'x'\n"
+        host.write(tmp_path / "Jülich", "")
+        assert (tmp_path / "Jülich").exists()
+        assert host.environ()["LC_ALL"] == "C"
         host.write(tmp_path / "all", bytes(range(256)) * 5000)
         with host.reader(tmp_path / "all") as file:
             assert file.read() == bytes(range(256)) * 5000
@@ -135,3 +139,21 @@ def test_jump_hosts_are_passed_in_order(home):
     (home / ".ssh/config").write_text("Host site\n ProxyJump ada@outer:2022,inner\n")
     hops = with_fabric._hops("site", with_fabric._config())
     assert [(hop.host, hop.port) for hop in hops] == [("outer", 2022), ("inner", 22), ("site", 22)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Port 22 # the usual",
+        "ConnectTimeout 1m",
+        "HostName login # the first",
+        "UserKnownHostsFile %d/known",
+        "IdentityFile ${KEYS}/site",
+        "CertificateFile ~/.ssh/today",
+    ],
+)
+def test_settings_that_fabric_would_misread_are_not_guessed_at(home, line):
+    (home / ".ssh").mkdir()
+    (home / ".ssh/config").write_text(f"Host site\n {line}\n")
+    with pytest.raises(with_fabric.NeedsOpenSsh):
+        list(with_fabric._hops("site", with_fabric._config()))

@@ -1,14 +1,18 @@
 """A run's state, for each thing that Slurm can say. The queue here is a fake."""
 
+from pathlib import Path
+
 import pytest
 from support import plans
 
 from jaxbuild import scripts
+from jaxbuild.plan import tests
 from jaxbuild.records import status as statuses
 from jaxbuild.records.record import Record
-from jaxbuild.records.run import Job
+from jaxbuild.records.run import Job, Run
 from jaxbuild.slurm import JobState
-from jaxbuild.work import resuming
+from jaxbuild.work import resuming, testing
+from jaxbuild.work.reusing import JobChoices
 
 PREPARED = ("source", "bazel", "environment", "fetch", "jax", "packages")
 
@@ -118,3 +122,12 @@ def test_a_record_that_cannot_be_read_is_reported_not_trusted(record, jaxbuild, 
     assert build["state"] == "failed"
     assert detail in build["detail"]
     assert jaxbuild("profile", record.folder).status == 1
+
+
+def test_a_new_test_run_is_the_latest_though_the_clock_went_back(record):
+    Run(record.folder / "tests/29990101-000000-7").write("plan.json", {})
+    plan = testing.prepare(
+        record.build, tests.TestRequest(), JobChoices(here=True), None, dry_run=False
+    )
+    Run(Path(plan.folder)).write("plan.json", {})
+    assert record.test_runs()[0].folder == Path(plan.folder)

@@ -1,7 +1,5 @@
 """Checks the GPUs and the room on disk."""
 
-import errno
-import os
 from collections.abc import Iterator
 
 from jaxbuild.diagnosis import cause_of
@@ -10,7 +8,7 @@ from jaxbuild.doctor.facts import Facts
 from jaxbuild.findings import Finding, error, note, warning
 from jaxbuild.progress import size
 
-_FULL = (os.strerror(errno.EDQUOT), os.strerror(errno.ENOSPC))
+_FULL = ("Disk quota exceeded", "No space left on device")  # Linux's words, whatever the laptop's
 _LITTLE_BYTES, _FEW_INODES = 1 << 30, 10_000  # about what an environment with jax takes
 _PREALLOCATED = 0.75
 _NEARLY_ALL = 0.95

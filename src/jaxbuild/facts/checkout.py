@@ -127,16 +127,16 @@ def with_additions(
     patches, uploads, missing = {}, {}, []
     for named in source.patches:
         patch = expand.at_site(named, env) or named
-        if host.destination() and os.path.isfile(named):
-            content = Path(named).read_bytes()
+        if host.destination() and os.path.isfile(own := os.path.expanduser(named)):
+            content = Path(own).read_bytes()
             digest = hashlib.sha256(content).hexdigest()
             patch = f"{cache}/{digest[:16]}.patch"
             patches[patch], uploads[Path(patch)] = digest, content
         elif host.call(os.path.isfile, patch):
             patches[patch] = host.call(sha256, patch)
         else:
-            missing.append(f"source.patches: {patch} is not a file.")
-    xla = expand.at_site(source.xla, env) or source.xla
+            missing.append(f"source.patches: {patch} is not a file{host.where()}.")
+    xla = source.xla and host.absolute(expand.at_site(source.xla, env) or source.xla)
     if xla and not host.call(os.path.isdir, xla):
         missing.append(f"source.xla: {xla} is not a folder{host.where()}.")
     if missing:

@@ -29,7 +29,18 @@ def _outcome(module: str, name: str, args: Any, kwargs: Any) -> Tuple[str, Any]:
         return "bug", traceback.format_exc()
 
 
+def _settle() -> None:
+    """Undo what the login scripts, and the command that started Python, did in passing."""
+    os.environ.pop("LC_ALL", None)
+    locale = os.environ.pop("JAXBUILD_LC_ALL", "")
+    if locale:
+        os.environ["LC_ALL"] = locale
+    with suppress(OSError):
+        os.chdir(os.path.expanduser("~"))
+
+
 def serve(requests: int, replies: int) -> None:
+    _settle()
     output, writing = os.fdopen(replies, "wb"), threading.Lock()
 
     def send(message: bytes) -> None:

@@ -17,7 +17,7 @@ from ..runner.redaction import redact
 NOT_FOUND = 127
 TIMED_OUT = 124
 _SECONDS_TO_STOP = 60  # the runner takes up to a minute to stop Bazel cleanly
-_started: Dict[int, "subprocess.Popen[bytes]"] = {}
+_children: List["subprocess.Popen[bytes]"] = []  # one that is dropped while it runs warns
 
 
 def login() -> Dict[str, Any]:
@@ -30,18 +30,13 @@ def login() -> Dict[str, Any]:
     }
 
 
-def _bytes(text: str) -> bytes:
-    # Left to itself, Python 3.6 in the C locale of an SSH command refuses all but ASCII.
-    return text.encode("utf-8", "surrogateescape")
-
-
 def run(
     argv: List[str], stdin: str, env: Optional[Dict[str, str]], timeout: float
 ) -> Tuple[int, str, str]:
     """The exit status, output and errors. A missing or hanging program is a failed command too."""
     try:
         done = subprocess.run(
-            list(map(_bytes, argv)),
+            argv,
             input=stdin,
             env=env,
             timeout=timeout,
@@ -58,23 +53,18 @@ def run(
     return done.returncode, done.stdout, done.stderr
 
 
-def start(argv: List[str], log: str) -> Dict[str, Any]:
-    """In a session of its own, so that it can outlive jaxbuild. Return what identifies it."""
+def start(argv: List[str], log: str) -> Tuple[int, int]:
+    """In a session of its own, so that it can outlive jaxbuild. Return its id and start time."""
     with open(log, "ab") as output:
         process = subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
-    _started[process.pid] = process
-    started = processes.start_time(process.pid) or 0
-    return {"host": socket.gethostname(), "pid": process.pid, "started": started}
+    _children.append(process)
+    return process.pid, processes.start_time(process.pid) or 0
 
 
 def is_running(host: str, pid: int, started: int) -> bool:
     return host == socket.gethostname() and processes.start_time(pid) == started
-
-
-def is_ours(pid: int) -> bool:
-    return pid in _started and _started[pid].poll() is None
 
 
 def stop(pid: int, started: int) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 from typing import Any, Dict, List, Tuple
 
 from ..runner import locks, supervise
@@ -57,8 +58,11 @@ def _size(path: str) -> int:
 # Each of these starts and notes in one call, so that no dropped connection comes between the two.
 
 
-def start(folder: str, script: str, log: str) -> None:
-    _note(folder, script, _size(log), **commands.start(["bash", script], log))
+def start(folder: str, script: str, log: str) -> Tuple[int, int]:
+    log_start = _size(log)
+    pid, started = commands.start(["bash", script], log)
+    _note(folder, script, log_start, host=socket.gethostname(), pid=pid, started=started)
+    return pid, started
 
 
 def submit(

@@ -176,7 +176,8 @@ def _anchor_paths(table: dict[str, Any], base: Path) -> dict[str, Any]:
     source = table.get("source")
     if not isinstance(source, dict):
         return table
-    anchored = {key: anchor(source[key]) for key in ("patches", "xla") if key in source}
+    keys = ["patches"] if host.destination() else ["patches", "xla"]  # a tree is not copied over
+    anchored = {key: anchor(source[key]) for key in keys if key in source}
     return table | {"source": source | anchored}
 
 

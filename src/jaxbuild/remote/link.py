@@ -22,6 +22,8 @@ _READY = b"<jaxbuild-agent>"
 # they may print, read, or end in `exec zsh`.
 _COMMAND = "sh -c '{}' '{}' '{}'".format(
     'exec bash -l -c "$0" "$1" 8<&0 9>&1 </dev/null >&2',
+    # In the C locale of an SSH command, Python 3.6 refuses a path that is not ASCII.
+    'export JAXBUILD_LC_ALL="${LC_ALL-}" LC_ALL="$(locale -a | grep -iE -m1 "^(C|en_US).utf-?8")"; '
     "for python in /usr/bin/python3 /usr/libexec/platform-python python3; do "
     '"$python" -I -S -c "import secrets" 2>/dev/null && exec "$python" -I -S -B -c "$0"; done; '
     'echo "There is no Python of 3.6 or later."',

@@ -22,6 +22,9 @@ _IMMATERIAL = (
     "stricthostkeychecking tcpkeepalive updatehostkeys usekeychain visualhostkey xauthlocation"
 )
 _BEYOND_PARAMIKO = re.compile(rb"^\s*(@|[^#\s]*[*?!])", re.M)  # authorities, revocations, patterns
+_MISREAD = re.compile(
+    r'[#%$"]'
+)  # a comment, token, variable or quote that paramiko left in a value
 _KEPT_ERRORS = 4096
 
 
@@ -33,6 +36,10 @@ class NeedsMoreThanAKey(NeedsOpenSsh):
     pass
 
 
+class DoubtsTheKey(NeedsOpenSsh):
+    """ssh may know better: paramiko holds one key of each type, under one spelling of the name."""
+
+
 class _KeysOnly(paramiko.Transport):
     def auth_interactive_dumb(self, *_: Any, **__: Any) -> Any:
         # It would echo the code, and need a new one for each command.
@@ -41,7 +48,7 @@ class _KeysOnly(paramiko.Transport):
 
 class _Refuse(paramiko.MissingHostKeyPolicy):
     def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
-        raise channel.untrusted(client.alias, f"{hostname} has an unknown key, {key.fingerprint}.")
+        raise DoubtsTheKey(f"{hostname} has an unknown key, {key.fingerprint}.")
 
 
 class _Channel:
@@ -80,12 +87,24 @@ def _config() -> fabric.Config:
         raise NeedsOpenSsh(f"it cannot read {path}: {problem}") from None
 
 
+def _hop(name: str, config: fabric.Config) -> fabric.Connection:
+    try:
+        hop = fabric.Connection(name, config=config, gateway=False)
+    except (ValueError, KeyError) as problem:
+        raise NeedsOpenSsh(f"it cannot read the settings of {name}: {problem}") from None
+    others = set(hop.ssh_config) - {*_FOLLOWED.split(), *_IMMATERIAL.split()}
+    others |= {key for key in _FOLLOWED.split() if _MISREAD.search(str(hop.ssh_config.get(key)))}
+    if others:
+        raise NeedsOpenSsh(f"it does not follow {', '.join(sorted(others))} in ~/.ssh/config")
+    return hop
+
+
 def _hops(destination: str, config: fabric.Config) -> Iterator[fabric.Connection]:
     """The first jump host first. fabric itself would take a chain in the wrong order."""
-    last = fabric.Connection(destination, config=config, gateway=False)
+    last = _hop(destination, config)
     jumps = last.ssh_config.get("proxyjump", "none")
     for number, name in enumerate(jumps.split(",") if jumps.lower() != "none" else ()):
-        jump = fabric.Connection(name.strip(), config=config, gateway=False)
+        jump = _hop(name.strip(), config)
         if "/" in name or (number == 0 and jump.ssh_config.get("proxyjump", "none") != "none"):
             raise NeedsOpenSsh(f"it does not follow the jump host {name}")
         yield jump
@@ -94,8 +113,6 @@ def _hops(destination: str, config: fabric.Config) -> Iterator[fabric.Connection
 
 def _prepare(hop: fabric.Connection) -> None:
     settings = hop.ssh_config
-    if others := sorted(set(settings) - {*_FOLLOWED.split(), *_IMMATERIAL.split()}):
-        raise NeedsOpenSsh(f"it does not follow {', '.join(others)} in ~/.ssh/config")
     names = settings.get("userknownhostsfile", "~/.ssh/known_hosts ~/.ssh/known_hosts2")
     paths = [Path(name).expanduser() for name in (*names.split(), "/etc/ssh/ssh_known_hosts")]
     for path in filter(Path.is_file, paths):
@@ -105,7 +122,6 @@ def _prepare(hop: fabric.Connection) -> None:
             hop.client.load_system_host_keys(str(path))
         except (paramiko.hostkeys.InvalidHostKey, ValueError):
             raise NeedsOpenSsh(f"it cannot read {path}") from None
-    hop.client.alias = hop.original_host
     hop.client.set_missing_host_key_policy(_Refuse())  # fabric's own accepts any key
     hop.connect_timeout = hop.connect_timeout or channel.CONNECT_SECONDS
     hop.connect_kwargs = {
@@ -122,7 +138,11 @@ def _log_in(hop: fabric.Connection) -> None:
         hop.open()
     except paramiko.BadHostKeyException as changed:
         why = f"The key of {changed.hostname} has changed: it is now {changed.key.fingerprint}."
-        raise channel.untrusted(name, why) from None
+        raise DoubtsTheKey(why) from None
+    except (paramiko.ChannelException, paramiko.ssh_exception.NoValidConnectionsError):
+        beyond = f", as seen from {hop.gateway.original_host}" if hop.gateway else ""
+        why = f"Nothing answers at port {hop.port} of {hop.host}{beyond}."
+        raise channel.Unreachable(name, why) from None
     except (paramiko.SSHException, OSError, EOFError, ValueError) as problem:
         transport = hop.client.get_transport()
         # Past the exchange of keys, the host was reached and it is the login that failed.
@@ -143,6 +163,9 @@ def run(destination: str, command: str) -> channel.Channel:
             hop.gateway = gateway
             _log_in(hop)
         return _Channel(hops, command)
-    except BaseException:
+    except BaseException as problem:
         _close(hops)
+        # ssh would check a jump host only as strictly as the user's settings say.
+        if isinstance(problem, DoubtsTheKey) and hop is not hops[-1]:
+            raise channel.untrusted(hop.original_host, str(problem)) from None
         raise

@@ -18,6 +18,7 @@ from jaxbuild.errors import JaxbuildError
 from jaxbuild.remote import channel
 
 IDLE_MINUTES = 30
+_ANSWER_SECONDS = 20
 _UNTRUSTED = re.compile(r"Host key verification failed|REVOKED HOST KEY")
 _CHATTER = re.compile(r"debug\d:|OpenSSH_|Authenticated |Transferred: |Bytes per second")
 _REFUSED = re.compile(r"Permission denied|Too many authentication|Authentication failed")
@@ -59,20 +60,29 @@ class _Channel:
         self._errors.close()
 
 
-def _quietly(argv: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+def _quietly(argv: list[str]) -> str | None:
+    """What it prints; None if it fails or hangs."""
+    with suppress(subprocess.TimeoutExpired), tempfile.TemporaryFile() as output:
+        # A file, since a shared connection that hangs would hold a pipe open.
+        null = subprocess.DEVNULL
+        if not subprocess.call(
+            argv, stdin=null, stdout=output, stderr=null, timeout=_ANSWER_SECONDS
+        ):
+            output.seek(0)
+            return output.read().decode(errors="replace")
+    return None
 
 
-def _sharing(destination: str) -> list[str]:
-    """The user's own shared connection, if their settings name one."""
-    settings = _quietly(["ssh", "-G", "--", destination]).stdout
-    if re.search(r"^controlpath ", settings, re.M):
-        return []
+def _socket(destination: str) -> str:
+    """Of the user's own shared connection, if their settings name one."""
+    settings = _quietly(["ssh", "-G", "--", destination]) or ""
+    if own := re.search(r"^controlpath (.*)", settings, re.M):
+        return own[1]
     folder = Path("~/.ssh").expanduser()
     folder.mkdir(mode=0o700, exist_ok=True)
     # With ssh's own %C, the path is soon too long for a socket.
-    socket = folder / f"jaxbuild-{hashlib.sha256(settings.encode()).hexdigest()[:10]}"
-    return [f'-oControlPath="{str(socket).replace("%", "%%")}"']
+    name = f"jaxbuild-{hashlib.sha256(settings.encode()).hexdigest()[:10]}"
+    return str(folder / name).replace("%", "%%")
 
 
 def _said(errors: IO[bytes]) -> list[str]:
@@ -121,7 +131,11 @@ def _log_in(ssh: list[str], destination: str, *, may_ask: bool) -> None:
 def run(destination: str, command: str, *, may_ask: bool) -> channel.Channel:
     if not shutil.which("ssh"):
         raise JaxbuildError(f"{destination} needs OpenSSH's client, and there is no ssh on PATH.")
-    ssh = ["ssh", *_PLAIN, *_sharing(destination)]
-    if _quietly([*ssh, "-O", "check", "--", destination]).returncode:
+    ssh = ["ssh", *_PLAIN, "-S", _socket(destination)]
+    # With no way out but the shared connection, it cannot leave a failed login of its own.
+    shared = [*ssh, "-oControlMaster=no", "-oProxyCommand=false", "--", destination]
+    if _quietly([*shared, "true"]) is None:
+        # One from before the laptop slept is still there, and leads nowhere.
+        _quietly([*ssh, "-O", "stop", "--", destination])
         _log_in(ssh, destination, may_ask=may_ask)
-    return _Channel([*ssh, "-oControlMaster=no", "-oBatchMode=yes", "--", destination, command])
+    return _Channel([*shared, command])

@@ -1,7 +1,6 @@
 """from-source: gathers the facts, plans, and sees the build through."""
 
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -71,7 +70,7 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
     if not is_changed and not request.rehearse:
         situation = Situation(recipe, machine, request.cpu)
         notes += advice.instead_of_compiling(situation, checkout.release.version)
-    stamp = "<time>" if dry_run else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    stamp = "<time>" if dry_run else launching.stamp()
     build = identity.describe(named, target, machine, checkout, site, stamp)
 
     places = site.places if machine.at_site and site.is_placed else {}

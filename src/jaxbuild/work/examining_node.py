@@ -109,4 +109,9 @@ def on_node(python: str, recipe: Recipe, root: str | None) -> Facts:
         except KeyboardInterrupt:
             slurm.cancel([job])
             raise
+        except ConnectionLost:
+            raise JaxbuildError(
+                f"Lost the connection to {host.destination()}. Job {job} ends by itself, and "
+                f"leaves {folder} for you to remove. Run the command again."
+            ) from None
     return examining.read_answer(python, output, unseen=["system"])

@@ -108,7 +108,7 @@ def _build(reference: str | None, root: str | None) -> Record:
 def explain(sources: Sequence[str], root: str | None) -> list[Finding]:
     """Each source is a file, - for standard input, or a build; with none, the latest build."""
     scans, builds = [], [] if sources else [_build(None, root)]
-    for source in dict.fromkeys(sources):
+    for source in dict.fromkeys(host.call(os.path.expanduser, each) for each in sources):
         if source == "-":
             scans.append(_scan_stdin())
         elif host.call(os.path.isdir, source):

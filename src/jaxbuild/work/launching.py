@@ -1,5 +1,6 @@
 """Starts a saved plan's scripts, follows them and stops them. Builds and test runs alike."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from jaxbuild.records.status import Status
 _SLOWEST_SLURM_POLL = 60
 _RESULT_DELAY = 60  # a network file system can show a node's last write this late
 _SHOWN_LINES = 15
+_own_processes: list[tuple[int, int]] = []  # the id and start time of each that we started
 
 
 def with_slurms_verdict(plan: Plan) -> Plan:
@@ -29,6 +31,11 @@ def with_slurms_verdict(plan: Plan) -> Plan:
     jobs = [(s.name, files.get(plan.path_of(s))) for s in plan.scripts if s.is_job]
     refusals = [f for name, text in jobs if text for f in slurm.try_out(name, text)]
     return replace(plan, findings=worst_first([*plan.findings, *refusals]))
+
+
+def stamp() -> str:
+    """Names a rehearsal or a test run."""
+    return f"{host.call(time.strftime, '%Y%m%d-%H%M%S')}-{os.getpid()}"
 
 
 def look(run: Run) -> Status:
@@ -50,15 +57,17 @@ def start(run: Run, after: str = "") -> str:
     Scripts that run here are waited for, except the last. `after` is a job to queue behind.
     """
     now = look(run)
-    for stage in now.seen.stages:
+    stages = now.seen.stages
+    for stage in stages:
         if all(map(now.seen.is_done, stage.results)):
             continue
         active = now.active.get(stage.script)
         job = active.slurm_id if active else _launch(run, stage, after)
         if stage.is_job:
             after = job
-        elif stage is not now.seen.stages[-1]:
+        elif stage is not stages[-1]:
             require_done(run, follow(run, until=stage))
+            now = look(run)  # while a connection was down, another jaxbuild may have gone on
     return after
 
 
@@ -67,7 +76,7 @@ def _launch(run: Run, stage: Stage, after: str) -> str:
     if stage not in seen.busy:
         run.redo(name for name in stage.results if seen.results[name] and not seen.is_done(name))
     if not stage.is_job:
-        host.call(runs.start, folder, stage.script, log)
+        _own_processes.append(host.call(runs.start, folder, stage.script, log))
         return ""
     job = slurm.submit(Path(stage.script), after, run=folder, log=log)
     progress.say(f"Submitted job {job} ({stage.name}).")
@@ -82,7 +91,8 @@ def follow(run: Run, until: Stage | None = None) -> Status:
     except KeyboardInterrupt:
         own: list[Job] = []
         with suppress(ConnectionLost):
-            own = [job for job in run.jobs() if host.call(commands.is_ours, job.pid)]
+            alive = statuses.alive(run.snapshot(), {}).values()
+            own = [job for job in alive if (job.pid, job.started) in _own_processes]
         if own:
             progress.say("Stopping. What has finished is kept.")
             _stop(run, own)

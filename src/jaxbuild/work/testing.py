@@ -1,7 +1,6 @@
 """submit-tests: plans a test run, starts it, and reports on it."""
 
 import os
-import time
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +31,12 @@ def _test_files(build: Build) -> dict[str, int]:
     }
 
 
+def _next_name(build: Build) -> str:
+    """The highest name is the latest run, also after a change of time zone or of clock."""
+    latest = Record(Path(build.paths.record)).test_runs()[:1]
+    return max([launching.stamp(), *(f"{run.folder.name}+" for run in latest)])
+
+
 def prepare(
     build: Build,
     request: TestRequest,
@@ -53,8 +58,7 @@ def prepare(
         host.exists(tests.ready_marker(build)),
         again,
     )
-    stamp = "<time>" if dry_run else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-    folder = f"{build.paths.record}/tests/{stamp}"
+    folder = f"{build.paths.record}/tests/{'<time>' if dry_run else _next_name(build)}"
     plan = tests.plan(build, recipe, request, job, facts, folder, findings)
     return plan if dry_run else launching.with_slurms_verdict(plan)
 
@@ -75,6 +79,11 @@ def start(record: Record, request: TestRequest, plan: Plan, after: str = "") -> 
                 and launching.look(run).is_active
             ):
                 progress.say("The same tests are already on their way; joining them.")
+                # The jaxbuild that began them may have been cut off before it submitted the job.
+                with launching.starting(run):
+                    seen = run.snapshot()
+                    if seen.stages[-1].script not in seen.jobs:
+                        launching.start(run, after)
                 return run
         if host.exists(tests.ready_marker(record.build)):
             plan = replace(plan, scripts=plan.scripts[-1:])
