@@ -1,20 +1,19 @@
 """Times the report of a test run with 30,000 and with 300,000 cases, and weighs its memory."""
 
 import json
-import resource
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
+from benchmarks import CHECKOUT, table, timing
 from jaxbuild.report import formats, merge
 from jaxbuild.runner import junit
 
 SHARDS = 8
 
 
-def write_run(folder: Path, cases: int) -> None:
+def write_run(folder, cases):
     """One case in a hundred fails, with a traceback of 3 kB."""
     (folder / "results").mkdir()
     for shard in range(SHARDS):
@@ -29,22 +28,29 @@ def write_run(folder: Path, cases: int) -> None:
                 file.write(junit.line(junit.Case(test, *outcome)))
 
 
-def report_on(folder: str) -> None:
+def report_on(folder, cases):
     began = time.process_time()
     report = merge.merge(folder, [merge.Shard(number) for number in range(SHARDS)])
     formats.write_junit(report, folder, Path(folder, "junit.xml"))
     formats.html(report, "benchmark"), formats.text(report), json.dumps(formats.to_json(report))
     json.dumps(report.durations)
-    seconds = time.process_time() - began
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{sum(report.counts.values()):>7} cases  {seconds:5.1f} CPU s  {megabytes:4.0f} MB")
+    timing.require(sum(report.counts.values()) == cases, f"the report counts {report.counts}")
+    print(f"{time.process_time() - began:.1f} s of CPU", end="")
 
 
-if __name__ == "__main__":
-    if sys.argv[1:]:
-        report_on(sys.argv[1])
-    else:
-        for count in (30_000, 300_000):
-            with tempfile.TemporaryDirectory() as scratch:
-                write_run(Path(scratch), count)
-                subprocess.run([sys.executable, __file__, scratch], check=True)
+def report(bench):
+    rows = []
+    for cases in (30_000, 300_000):
+        folder = bench.folder()
+        write_run(folder, cases)
+        argv = [sys.executable, "-m", __name__, folder, str(cases)]
+        process = subprocess.Popen(argv, cwd=CHECKOUT, stdout=subprocess.PIPE, text=True)
+        peak = timing.peak_megabytes(process)
+        timing.require(process.returncode == 0, "the report failed")
+        figures = f"{process.stdout.read()}, {peak:.0f} MB"
+        rows.append(table.Row(f"The report on {cases:,} test cases", figures))
+    return rows
+
+
+if __name__ == "__main__":  # in a process of its own, to be weighed
+    report_on(sys.argv[1], int(sys.argv[2]))
