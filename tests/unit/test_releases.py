@@ -1,5 +1,7 @@
 """Each release is spoken to in its own way."""
 
+import re
+
 import pytest
 from support import plans
 from support.plans import gcc, library, python
@@ -104,6 +106,11 @@ def test_bundled_cuda_keeps_the_modules_away():
     assert "nvidia-cudnn-cu13>=9.12.0.46,<10.0" in planned.step("packages")["commands"][-1]
 
 
+def test_a_bundled_build_gets_no_nvcc_wheel_that_breaks_its_import():
+    planned = plan("0.4.35", "cuda.origin=bundled")
+    assert "nvidia-cuda-nvcc-cu12<12.9" in planned.step("packages")["commands"][-1]
+
+
 def test_rocm_releases_get_their_own_rc_file_and_wheels():
     planned = plan("0.10.2", "gpu.backend=rocm", "gpu.amd_targets=gfx90a")
     assert "--bazel_startup_options=--bazelrc=build/rocm/rocm.bazelrc" in planned.build_py()
@@ -148,6 +155,19 @@ def test_a_recipe_adds_patches_options_and_a_local_xla():
     assert copy[-2:] == ["--tree=/p/xla", f"--target={xla}"]
     assert f"--bazel_options=--override_repository=xla={xla}" in planned.build_py()
     assert "--bazel_options=--copt=-O1" in planned.build_py()
+
+
+@pytest.mark.parametrize(
+    ("version", "overrides"),
+    [
+        ("0.4.6", ["repository=org_tensorflow"]),
+        ("0.10.0", ["repository=xla"]),
+        ("0.10.1", ["repository=xla", "module=xla"]),
+    ],
+)
+def test_a_local_xla_is_named_as_the_release_names_it(version, overrides):
+    words = " ".join(plan(version, checkout={"xla": "/p/xla"}).build_py())
+    assert re.findall(r"--override_(\w+=\w+)", words) == overrides
 
 
 @pytest.mark.parametrize("typed", ["0.4.30", "v0.4.30", " jaxlib-v0.4.30", "JAX==0.4.30"])
