@@ -37,6 +37,7 @@ def memory(bench):
     user.env["TERM"] = "xterm"
     with open(jax.tree / "build/build.py", "a") as script:
         script.write(CHATTER)
+    bench.callback(user.shell, f"{bench.jaxbuild} cancel")  # or an interrupted row leaves its job
     # On a terminal, where it draws progress bars and needs the most.
     screen, terminal = pty.openpty()
     words = [*bench.from_source(jax), f"--source={jax.tree}"]
