@@ -29,6 +29,7 @@ class Facts:
     store_has_wheels: bool = False
     env_is_damaged: bool = False
     has_begun: bool = False
+    uv: str = ""
 
 
 def plan(
@@ -45,7 +46,16 @@ def plan(
     supply, bazel_findings = bazel.supply(recipe, target.release, machine)
     state = _bazel_state(recipe, build, facts)
     steps = Steps(
-        recipe, target, machine, facts.checkout, site, build, supply, state, request.rebuild
+        recipe,
+        target,
+        machine,
+        facts.checkout,
+        site,
+        build,
+        supply,
+        state,
+        request.rebuild,
+        facts.uv,
     )
 
     requests: dict[Phase, Resources] = {}

@@ -29,6 +29,7 @@ class Steps:
     supply: bazel.Supply
     bazel_state: str
     rebuild: bool  # trust neither the store nor a cache
+    uv: str  # empty: venv and pip alone
 
     @property
     def paths(self) -> Paths:
@@ -44,9 +45,13 @@ class Steps:
     def _pip(self, *words: str) -> Command:
         return [self.paths.python, "-m", "pip", *words]
 
+    def _install(self, *words: str) -> Command:
+        first = self._tool("try-uv", uv=self.uv) if self.uv else []
+        return [*first, *self._pip("install", *words)]
+
     def _pip_install(self, *requirements: str) -> Command:
         pinned = f"--constraint={self.paths.constraints}"
-        return self._pip("install", "--prefer-binary", pinned, *requirements)
+        return self._install("--prefer-binary", pinned, *requirements)
 
     def _pip_wheel(self, project: str, output: str) -> Command:
         offline = ("--no-index", "--no-deps", "--no-build-isolation")
@@ -153,7 +158,10 @@ class Steps:
         return self._tool("check-bazel", wrapper=wrapper, minimum=minimum, inside=self.bazel_state)
 
     def environment(self, *, compiles: bool) -> Step:
-        commands = [self._make_temporary, [self.build.base_python, "-m", "venv", self.paths.env]]
+        make: Command = [self.build.base_python, "-m", "venv", self.paths.env]
+        if self.uv:
+            make = self._tool("make-venv", uv=self.uv, env=self.paths.env)
+        commands = [self._make_temporary, make]
         if not self.target.is_rehearsal:
             if older(self.target.python.version, "3.9"):
                 # The pip that came with it does not know today's wheel tags.
@@ -288,7 +296,7 @@ class Steps:
         commands = [
             self._make_temporary,
             self._tool("check-wheels", folder=paths.wheels),
-            self._pip("install", *offline, "--requirement=install.txt"),
+            self._install(*offline, "--requirement=install.txt"),
         ]
         if not self.target.is_rehearsal:
             version = self.build.version

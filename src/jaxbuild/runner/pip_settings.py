@@ -16,10 +16,15 @@ _VARIABLES = {
     "client-cert": ("SSL_CLIENT_CERT",),
     "timeout": ("UV_HTTP_TIMEOUT",),
 }
+_ALSO_PASSED_ON = ("cert", "proxy", "find-links", "no-index")
+_CHANGE_NO_PACKAGE = (
+    "cache-dir no-cache-dir compile config-file disable-pip-version-check progress-bar "
+    "require-virtualenv retries user"
+)
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 _BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _SYSTEM_TRUST = ("UV_NATIVE_TLS", "UV_SYSTEM_CERTS")  # uv's earlier and later name
-_LINKS = "--find-links="
+_LINKS, _PINS = "--find-links=", "--constraint="
 
 
 def _files(env: Mapping[str, str]) -> List[str]:
@@ -49,6 +54,11 @@ def read(env: Mapping[str, str]) -> Dict[str, str]:
     return {_ALIASES.get(name, name): value for name, value in spelled if value}
 
 
+def suit_uv(env: Mapping[str, str]) -> bool:
+    """Whether uv can be told all that decides what pip installs."""
+    return set(read(env)) <= {*_VARIABLES, *_ALSO_PASSED_ON, *_CHANGE_NO_PACKAGE.split()}
+
+
 def for_uv(command: List[str], env: Mapping[str, str]) -> Tuple[List[str], Dict[str, str]]:
     """The command and its environment. What the user has set for uv itself wins."""
     settings, result = read(env), dict(env)
@@ -75,8 +85,14 @@ def for_uv(command: List[str], env: Mapping[str, str]) -> Tuple[List[str], Dict[
     links += [word[len(_LINKS) :] for word in command if word.startswith(_LINKS)]
     if links:
         result["UV_FIND_LINKS"] = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
-    words = [word for word in command if not word.startswith(_LINKS)]
-    if settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
+    pins = [word[len(_PINS) :] for word in command if word.startswith(_PINS)]
+    if pins:
+        result["UV_CONSTRAINT"] = " ".join([*result.get("UV_CONSTRAINT", "").split(), *pins])
+    words = [word for word in command if not word.startswith((_LINKS, _PINS))]
+    if (
+        settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
+        and "--no-index" not in words
+    ):
         words.append("--no-index")
     return words, result
 

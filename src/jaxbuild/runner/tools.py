@@ -10,6 +10,7 @@ from . import (
     cuda_tree,
     files,
     installed,
+    installers,
     pip_settings,
     source,
     suite,
@@ -18,7 +19,8 @@ from . import (
     wheels,
 )
 
-# Each option is the parameter of the same name: "?" marks an optional one, "*" a repeated one.
+# Each option is the parameter of the same name: "?" marks an optional one, "*" a repeated one,
+# and "..." takes the remaining words.
 _TOOLS: Dict[str, Tuple[Callable[..., Any], str]] = {
     "copy-source": (source.copy, "tree target commit?"),
     "save-tests": (source.save_tests, "tree archive"),
@@ -26,6 +28,9 @@ _TOOLS: Dict[str, Tuple[Callable[..., Any], str]] = {
     "check-bazel": (bazel.check, "wrapper minimum inside"),
     "trust-store": (bazel.write_trust_store, "bundle output seal"),
     "cuda-tree": (cuda_tree.make, "target roots* only"),
+    "make-venv": (installers.make_venv, "uv env"),
+    "try-uv": (installers.install, "uv command..."),
+    "with-pip-settings": (pip_settings.run_uv, "command..."),
     "requirements": (wheels.write_requirements, "folder output"),
     "collect": (wheels.collect, "built-in folder projects* version"),
     "publish": (wheels.publish, "folder entry"),
@@ -53,10 +58,12 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--requeues", type=int, default=0)
     run.add_argument("--suffix", default="")
     run.add_argument("names", nargs="+")
-    tools.add_parser("with-pip-settings").add_argument("command", nargs=argparse.REMAINDER)
     for name, (_, options) in _TOOLS.items():
         tool = tools.add_parser(name)
         for option in options.split():
+            if option.endswith("..."):
+                tool.add_argument(option.rstrip("."), nargs=argparse.REMAINDER)
+                continue
             action = "append" if option.endswith("*") else "store"
             tool.add_argument(f"--{option.rstrip('?*')}", action=action, required=option[-1] != "?")
     return parser
@@ -68,8 +75,7 @@ def main() -> None:
     try:
         if tool == "run":
             sys.exit(supervise.run(**arguments))
-        function = pip_settings.run_uv if tool == "with-pip-settings" else _TOOLS[tool][0]
-        function(**arguments)
+        _TOOLS[tool][0](**arguments)
     except (files.Failure, OSError, subprocess.CalledProcessError) as problem:
         sys.exit(f"jaxbuild: error: {problem}")
     except KeyboardInterrupt:

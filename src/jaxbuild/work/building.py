@@ -15,6 +15,7 @@ from jaxbuild.facts import checkout as checkouts
 from jaxbuild.facts import machine as machines
 from jaxbuild.facts import probe
 from jaxbuild.facts.model import Checkout, Cluster, Folder, Machine
+from jaxbuild.facts.uv import find_uv
 from jaxbuild.findings import Finding, note
 from jaxbuild.plan import from_source, identity
 from jaxbuild.plan import site as sites
@@ -86,6 +87,7 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
         store_has_wheels=reuses and host.call(wheels.is_whole, f"{site.store}/{build.key}"),
         env_is_damaged=resuming.env_is_damaged(run),
         has_begun=run.is_done("packages"),
+        uv=find_uv() if machine.at_site else "",
     )
     plan = from_source.plan(
         recipe, request, target, site, build, facts, findings + notes + problems

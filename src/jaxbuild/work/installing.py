@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +12,7 @@ from jaxbuild.errors import BadInput, JaxbuildError
 from jaxbuild.facts import machine as machines
 from jaxbuild.facts import probe
 from jaxbuild.facts.model import Folder, Machine, Python
+from jaxbuild.facts.uv import find_uv
 from jaxbuild.findings import Finding, error, note
 from jaxbuild.plan import install, target
 from jaxbuild.plan import site as sites
@@ -131,23 +131,11 @@ def _from_source_command(request: Request, verdict: Verdict) -> str:
     return shlex.join(words)
 
 
-def _find_uv() -> str | None:
-    """The one that came with jaxbuild or, over SSH, the cluster's."""
-    if host.destination():
-        return host.call(shutil.which, "uv")
-    try:
-        import uv
-
-        return uv.find_uv_bin()
-    except (ImportError, FileNotFoundError):
-        return None
-
-
 def _uv(python: Python, installer: str) -> tuple[str, list[Finding]]:
     """Empty where venv and pip are to serve."""
     if installer == "pip":
         return "", []
-    program, problem = _find_uv() or "", ""
+    program, problem = find_uv(), ""
     if not program:
         problem = f"it is not installed{host.where() or ' with jaxbuild'}"
     elif not (version := re.match(r"uv ([\d.]+)", host.run([program, "--version"]).stdout)):

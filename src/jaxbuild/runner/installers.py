@@ -1,0 +1,58 @@
+"""Does venv's and pip's work with uv, which is several times as fast, and failing that with them.
+
+So a script still needs no jaxbuild, and a failure is always told in pip's words.
+"""
+
+import os
+import subprocess
+import sys
+import sysconfig
+from typing import Dict, List
+
+from . import pip_settings
+
+# pip builds from source only what has no wheel at all. uv cannot, so that is left to pip.
+_IN_UVS_WORDS = {"--prefer-binary": "--only-binary=:all:", "--force-reinstall": "--reinstall"}
+# A cache on scratch may have lost files to a purge, which uv would not notice.
+_UV_INSTALL = ["pip", "install", "--no-config", "--no-cache", "--link-mode=hardlink"]
+
+
+def _without_uvs_settings() -> Dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+
+
+def _succeeds(command: List[str], env: Dict[str, str]) -> bool:
+    """uv's output is shown only if it does, so that the log's errors are those that count."""
+    try:
+        answer = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    except OSError:  # it is gone, or made for another CPU
+        return False
+    if answer.returncode == 0:
+        sys.stdout.buffer.write(answer.stdout)
+    return answer.returncode == 0
+
+
+def make_venv(uv: str, env: str) -> None:
+    """With the very pip that venv would put in it."""
+    make = [sys.executable, "-m", "venv", env]
+    subprocess.run([*make, "--without-pip"], check=True)
+    bundled = [
+        sysconfig.get_config_var("WHEEL_PKG_DIR"),
+        f"{sysconfig.get_path('stdlib')}/ensurepip/_bundled",
+    ]
+    words = [f"--find-links={folder}" for folder in bundled if folder and os.path.isdir(folder)]
+    words += ["--no-index", "pip", *["setuptools"] * (sys.version_info < (3, 12))]
+    seed = [uv, *_UV_INSTALL, f"--python={env}/bin/python", *words]
+    if not _succeeds(seed, _without_uvs_settings()):
+        subprocess.run(make, check=True)
+
+
+def install(uv: str, command: List[str]) -> None:
+    """`command` is `PYTHON -m pip install ...`."""
+    env = _without_uvs_settings()
+    if pip_settings.suit_uv(env):
+        words = [_IN_UVS_WORDS.get(word, word) for word in command[4:]]
+        quickly = [uv, *_UV_INSTALL, f"--python={command[0]}", *words]
+        if _succeeds(*pip_settings.for_uv(quickly, env)):
+            return
+    os.execv(command[0], command)
