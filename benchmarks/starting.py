@@ -5,9 +5,11 @@ from functools import partial
 from benchmarks import table, timing
 
 EASYCONFIG = "jax-0.7.0-gfbf-2025a-CUDA-12.8.0.eb"
+OFFLINE = ["unshare", "--net"]
+NO_LMOD = ["env", "--unset=BASH_FUNC_module%%", "--unset=BASH_ENV"]
 
 
-def _on_a_laptop(bench):
+def _away_from_the_site(bench):
     """With Lmod, which EasyBuild needs, but no modules and no site."""
     folder = bench.folder()
     user = bench.user(folder)
@@ -20,7 +22,7 @@ def _on_a_laptop(bench):
         # eb runs Python with -O, whose bytecode neither pip nor Debian writes.
         "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
     }
-    return partial(timing.run, user, within=["unshare", "--net"])
+    return partial(timing.run, user, within=OFFLINE)
 
 
 def _warm(rounds, sides):
@@ -30,7 +32,7 @@ def _warm(rounds, sides):
 
 
 def help_text(bench):
-    run = _on_a_laptop(bench)
+    run = _away_from_the_site(bench)
     sides = {
         "jaxbuild --help": lambda: run(bench.jaxbuild, "--help", prints="submit-tests"),
         "eb --help": lambda: run(bench.easybuild, "--help", prints="--robot"),
@@ -40,13 +42,18 @@ def help_text(bench):
 
 
 def dry_run(bench):
-    run = _on_a_laptop(bench)
+    run = _away_from_the_site(bench)
     words = ["from-source", "--recipe", "juwels", "--dry-run"]
+    plan = partial(run, bench.jaxbuild, *words, prints="#SBATCH --partition=")
     options = [EASYCONFIG, "--dry-run", "--robot"]
     sides = {
-        "jaxbuild --dry-run": lambda: run(bench.jaxbuild, *words, prints="#SBATCH --partition="),
+        "jaxbuild --dry-run": plan,
+        "without Lmod": partial(plan, "--set=modules.init=/dev/null", within=[*OFFLINE, *NO_LMOD]),
         "eb --dry-run": lambda: run(bench.easybuild, *options, prints="(module: jax/0.7.0-"),
     }
-    ours, theirs = _warm(bench.rounds or 5, sides)
+    ours, alone, theirs = _warm(bench.rounds or 5, sides)
     work, peer = f"`{' '.join(words)}`", "`eb --dry-run --robot`"
-    return [table.times_as_fast(work, ours, peer, theirs, at_least=10)]
+    return [
+        table.times_as_fast(work, ours, peer, theirs, at_least=10),
+        table.Row("The same where there is no module system", alone),
+    ]
