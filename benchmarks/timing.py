@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import shlex
 import statistics
 import subprocess
@@ -11,6 +10,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+_TIMER = """TIMEFORMAT=$'\\n%3R %3U %3S'; time "$@" """
 
 
 def require(condition, otherwise):
@@ -23,7 +24,6 @@ class Timed:
     seconds: float
     cpu: float  # without daemons, such as Bazel's server
     out: str
-    err: str
 
 
 class Series(list):
@@ -41,7 +41,6 @@ class Series(list):
 
 
 def as_user(user, *words):
-    """With no shell in between, whose start would be counted."""
     identity = [f"--reuid={user.name}", f"--regid={user.name}", "--init-groups"]
     return ["setpriv", *identity, *map(str, words)]
 
@@ -62,26 +61,20 @@ def peak_megabytes(process):
     return peak * 1024 / 10**6
 
 
-def _cpu_of_children():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def run(user, *words, prints="", status=0, within=()):
-    """`within` is a command that goes in front, as root."""
-    argv = [*within, *as_user(user, *words)]
-    cpu, began = _cpu_of_children(), time.monotonic()
+def run(user, *words, prints="", within=()):
+    """`within` is a command that goes in front, as root. Neither it nor the shell is timed."""
+    argv = [*within, *as_user(user, "bash", "-c", _TIMER, "timer", *words)]
     answer = subprocess.run(
         argv, env=user.env, cwd=user.home, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
-    timed = Timed(time.monotonic() - began, _cpu_of_children() - cpu, answer.stdout, answer.stderr)
     output = answer.stdout + answer.stderr
     require(
-        answer.returncode == status and prints in output,
-        f"{shlex.join(argv)} should print {prints!r} and end with {status}, but ended with "
+        answer.returncode == 0 and prints in output,
+        f"{shlex.join(map(str, words))} should print {prints!r} and succeed, but ended with "
         f"{answer.returncode}:\n{output[-4000:]}",
     )
-    return timed
+    seconds, *cpu = map(float, answer.stderr.splitlines()[-1].split())
+    return Timed(seconds, sum(cpu), answer.stdout)
 
 
 def in_turn(rounds, sides):
