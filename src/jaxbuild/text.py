@@ -4,7 +4,6 @@ Every value is literal, except a shell variable placed by `variable`. Its marks 
 characters, which `require_one_line` keeps out of everything that a user supplies.
 """
 
-import difflib
 import re
 import shlex
 from collections.abc import Iterable
@@ -69,6 +68,8 @@ def unsafe_in_path(path: str) -> str | None:
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:
     """A sentence to append to a message: the nearest valid name, or else all of them."""
+    import difflib  # or --help would wait for it
+
     by_lower = {option.lower(): option for option in valid}
     if nearest := difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5):
         return f"Did you mean {by_lower[nearest[0]]}?"

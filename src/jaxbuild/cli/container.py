@@ -1,11 +1,9 @@
-from pathlib import Path
-
 import click
 
 from jaxbuild.cli import options
 from jaxbuild.errors import BadInput
 
-_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False)
 
 
 @click.command()
@@ -54,8 +52,8 @@ def container(
     gpus: tuple[str, ...],
     route: str | None,
     base_image: str | None,
-    requirements: Path | None,
-    environment: Path | None,
+    requirements: str | None,
+    environment: str | None,
     reference: str | None,
     saved_as: str | None,
     force: bool,
@@ -68,6 +66,8 @@ def container(
 
     --gpu, --driver and --arch describe the host that will run it; the rest, what is inside.
     """
+    from pathlib import Path
+
     from jaxbuild import progress
     from jaxbuild.cli import output
     from jaxbuild.compat import spelling
@@ -100,7 +100,8 @@ def container(
         path /= DEFAULT_NAMES[format]
     layers = options.overrides(settings, project, account, None)
     host = containing.host_of(recipe_name, layers, given)
-    inputs = containing.Inputs(requirements, environment, reference, root)
+    pip_file, conda_file = (Path(name) if name else None for name in (requirements, environment))
+    inputs = containing.Inputs(pip_file, conda_file, reference, root)
     definition, context, findings = containing.prepare(host, request, inputs, format, path)
 
     text, selection = definition.render(), definition.selection

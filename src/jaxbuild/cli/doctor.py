@@ -1,5 +1,4 @@
 import sys
-from pathlib import Path
 
 import click
 
@@ -38,6 +37,8 @@ def doctor(
 
     The recipe, project, account and --root matter only to the job of --on-node.
     """
+    from pathlib import Path
+
     from jaxbuild import host, progress
     from jaxbuild.cli import output
     from jaxbuild.doctor import ticket, verdict
