@@ -41,10 +41,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False)
 @options.dry_run
 @options.as_json
 def container(
-    recipe_name: str | None,
-    project: str | None,
-    account: str | None,
-    settings: tuple[str, ...],
+    site: options.Site,
     version: str | None,
     format: str,
     system: str | None,
@@ -98,8 +95,8 @@ def container(
     path = Path(saved_as or DEFAULT_NAMES[format]).expanduser()
     if path.is_dir() or (saved_as or "").endswith("/"):
         path /= DEFAULT_NAMES[format]
-    layers = options.overrides(settings, project, account, None)
-    host = containing.host_of(recipe_name, layers, given)
+    layers = site.layers(None)
+    host = containing.host_of(site.recipe_name, layers, given)
     pip_file, conda_file = (Path(name) if name else None for name in (requirements, environment))
     inputs = containing.Inputs(pip_file, conda_file, reference, root)
     definition, context, findings = containing.prepare(host, request, inputs, format, path)
