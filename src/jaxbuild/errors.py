@@ -1,10 +1,8 @@
 """The errors that end a command, each with its exit status."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from jaxbuild.findings import Finding
+from jaxbuild.findings import Finding
 
 
 class JaxbuildError(Exception):
@@ -12,7 +10,7 @@ class JaxbuildError(Exception):
 
     exit_status = 1
 
-    def __init__(self, message: str, findings: "Sequence[Finding]" = ()) -> None:
+    def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
         super().__init__(message)
         self.findings = tuple(findings)
 

@@ -119,7 +119,7 @@ def test_empty_listings_are_valid_json(jaxbuild):
 
 
 def test_help_loads_no_heavy_library():
-    heavy = {"dataclasses", "jinja2", "pydantic", "rich"}
+    heavy = {"difflib", "jinja2", "pydantic", "rich"}
     code = f"import sys, jaxbuild.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
 

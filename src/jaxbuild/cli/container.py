@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import click
 
 from jaxbuild.cli import options
 from jaxbuild.errors import BadInput
 
-_EXISTING_FILE = click.Path(exists=True, dir_okay=False)
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
@@ -49,8 +51,8 @@ def container(
     gpus: tuple[str, ...],
     route: str | None,
     base_image: str | None,
-    requirements: str | None,
-    environment: str | None,
+    requirements: Path | None,
+    environment: Path | None,
     reference: str | None,
     saved_as: str | None,
     force: bool,
@@ -63,8 +65,6 @@ def container(
 
     --gpu, --driver and --arch describe the host that will run it; the rest, what is inside.
     """
-    from pathlib import Path
-
     from jaxbuild import progress
     from jaxbuild.cli import output
     from jaxbuild.compat import spelling
@@ -97,8 +97,7 @@ def container(
         path /= DEFAULT_NAMES[format]
     layers = site.layers(None)
     host = containing.host_of(site.recipe_name, layers, given)
-    pip_file, conda_file = (Path(name) if name else None for name in (requirements, environment))
-    inputs = containing.Inputs(pip_file, conda_file, reference, root)
+    inputs = containing.Inputs(requirements, environment, reference, root)
     definition, context, findings = containing.prepare(host, request, inputs, format, path)
 
     text, selection = definition.render(), definition.selection

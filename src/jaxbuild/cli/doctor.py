@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import click
 
@@ -34,8 +35,6 @@ def doctor(
 
     The recipe, project, account and --root matter only to the job of --on-node.
     """
-    from pathlib import Path
-
     from jaxbuild import host, progress
     from jaxbuild.cli import output
     from jaxbuild.doctor import ticket, verdict
