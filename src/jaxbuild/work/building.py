@@ -1,7 +1,6 @@
 """from-source: gathers the facts, plans, and sees the build through."""
 
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +14,7 @@ from jaxbuild.facts import checkout as checkouts
 from jaxbuild.facts import machine as machines
 from jaxbuild.facts import probe
 from jaxbuild.facts.model import Checkout, Cluster, Folder, Machine
+from jaxbuild.facts.uv import find_uv
 from jaxbuild.findings import Finding, note
 from jaxbuild.plan import from_source, identity
 from jaxbuild.plan import site as sites
@@ -71,7 +71,7 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
     if not is_changed and not request.rehearse:
         situation = Situation(recipe, machine, request.cpu)
         notes += advice.instead_of_compiling(situation, checkout.release.version)
-    stamp = "<time>" if dry_run else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    stamp = "<time>" if dry_run else launching.stamp()
     build = identity.describe(named, target, machine, checkout, site, stamp)
 
     places = site.places if machine.at_site and site.is_placed else {}
@@ -86,6 +86,7 @@ def prepare(named: NamedRecipe, request: Request, *, dry_run: bool) -> Planned:
         store_has_wheels=reuses and host.call(wheels.is_whole, f"{site.store}/{build.key}"),
         env_is_damaged=resuming.env_is_damaged(run),
         has_begun=run.is_done("packages"),
+        uv=find_uv() if machine.at_site else "",
     )
     plan = from_source.plan(
         recipe, request, target, site, build, facts, findings + notes + problems

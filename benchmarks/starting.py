@@ -1,0 +1,59 @@
+"""--help and a dry run, beside EasyBuild's."""
+
+from functools import partial
+
+from benchmarks import table, timing
+
+EASYCONFIG = "jax-0.7.0-gfbf-2025a-CUDA-12.8.0.eb"
+OFFLINE = ["unshare", "--net"]
+NO_LMOD = ["env", "--unset=BASH_FUNC_module%%", "--unset=BASH_ENV"]
+
+
+def _away_from_the_site(bench):
+    """With Lmod, which EasyBuild needs, but no modules and no site."""
+    folder = bench.folder()
+    user = bench.user(folder)
+    for name in ("SYSTEMNAME", "SCRATCH_alpha", "PROJECT_alpha"):
+        del user.env[name]
+    user.env |= {
+        "MODULEPATH": str(folder),
+        "TMPDIR": str(folder),
+        "EB_PYTHON": str(bench.easybuild.with_name("python")),
+        # eb runs Python with -O, whose bytecode neither pip nor Debian writes.
+        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
+    }
+    return partial(timing.run, user, within=OFFLINE)
+
+
+def _warm(rounds, sides):
+    for side in sides.values():
+        side()
+    return timing.in_turn(rounds, sides)
+
+
+def help_text(bench):
+    run = _away_from_the_site(bench)
+    sides = {
+        "jaxbuild --help": lambda: run(bench.jaxbuild, "--help", prints="submit-tests"),
+        "eb --help": lambda: run(bench.easybuild, "--help", prints="--robot"),
+    }
+    ours, theirs = _warm(bench.rounds or 9, sides)
+    return [table.times_as_fast("`--help`", ours, "`eb --help`", theirs, at_least=7)]
+
+
+def dry_run(bench):
+    run = _away_from_the_site(bench)
+    words = ["from-source", "--recipe", "juwels", "--dry-run"]
+    plan = partial(run, bench.jaxbuild, *words, prints="#SBATCH --partition=")
+    options = [EASYCONFIG, "--dry-run", "--robot"]
+    sides = {
+        "jaxbuild --dry-run": plan,
+        "without Lmod": partial(plan, "--set=modules.init=/dev/null", within=[*OFFLINE, *NO_LMOD]),
+        "eb --dry-run": lambda: run(bench.easybuild, *options, prints="(module: jax/0.7.0-"),
+    }
+    ours, alone, theirs = _warm(bench.rounds or 5, sides)
+    work, peer = f"`{' '.join(words)}`", "`eb --dry-run --robot`"
+    return [
+        table.times_as_fast(work, ours, peer, theirs, at_least=10),
+        table.Row("The same where there is no module system", alone),
+    ]
