@@ -270,3 +270,14 @@ def test_the_key_covers_nothing_else(change):
 )
 def test_slurm_times(time, minutes):
     assert jobs.minutes(time) == minutes
+
+
+def test_a_repeated_step_trusts_nothing_that_a_killed_one_left():
+    planned = plan("juwels")
+    for name in ("environment", "jax", "packages", "install"):
+        tool, _, packages = planned.step(name)["commands"][0][-3:]
+        assert (tool, packages) == ("tidy", f"--packages={planned.build.site_packages}")
+    words = [word for command in planned.step("jax")["commands"] for word in command]
+    assert words.index(f"--path={planned.build.paths.source}/build/lib") < words.index(
+        "--no-build-isolation"
+    )

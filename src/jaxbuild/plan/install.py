@@ -160,7 +160,8 @@ def _step(wanted: Wanted, build: Build, repair: bool) -> Step:
     def own(name: str, /, **options: str | None) -> Command:
         return tool(wanted.runner.path, paths.record, name, **options)
 
-    commands: list[Command] = [["mkdir", "-p", paths.temporary]]
+    of_pip = None if wanted.python_from_conda else build.site_packages
+    commands = [own("tidy", temporary=paths.temporary, packages=of_pip)]
     commands += [] if repair else [own("remove", path=paths.env)]
     if wanted.python_from_conda:
         commands.append(_conda(wanted, paths, repair))

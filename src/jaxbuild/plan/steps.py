@@ -60,9 +60,14 @@ class Steps:
         pinned = f"--constraint={self.paths.constraints}"
         return self._install("--prefer-binary", pinned, *requirements)
 
-    def _pip_wheel(self, project: str, output: str) -> Command:
+    def _pip_wheel(self, project: str, output: str) -> list[Command]:
         offline = ("--no-index", "--no-deps", "--no-build-isolation")
-        return self._pip("wheel", *offline, f"--wheel-dir={output}", project)
+        # setuptools takes a copy that was cut short for a finished one, and packages it.
+        staged = ("lib", f"bdist.linux-{self.machine.arch}")
+        return [
+            *(self._tool("remove", path=f"{project}/build/{name}") for name in staged),
+            self._pip("wheel", *offline, f"--wheel-dir={output}", project),
+        ]
 
     @cached_property
     def _download_env(self) -> list[Change]:
@@ -70,8 +75,8 @@ class Steps:
         return [*pip, *environment.network(self.recipe, self.machine.env)]
 
     @cached_property
-    def _make_temporary(self) -> Command:
-        return ["mkdir", "-p", self.paths.temporary]
+    def _tidy(self) -> Command:
+        return self._tool("tidy", temporary=self.paths.temporary, packages=self.build.site_packages)
 
     @cached_property
     def modules(self) -> list[str]:
@@ -116,7 +121,7 @@ class Steps:
         return Step(
             "source",
             title,
-            [self._make_temporary, *commands],
+            [self._tidy, *commands],
             env,
             modules=self.recipe.modules.build,
             supervision=Supervision(keeps=[source, self.paths.xla]),
@@ -124,7 +129,7 @@ class Steps:
 
     def bazel(self, *, check: bool) -> Step:
         paths, supply = self.paths, self.supply
-        commands = [self._make_temporary]
+        commands = [self._tidy]
         keeps = [f"{paths.tree}/links", bazel.trust_store(paths)]
         keeps += [f"{self.bazel_state}/root/install", f"{self.bazel_state}/home"] if check else []
         if not supply.program:
@@ -168,7 +173,7 @@ class Steps:
         make = environment.venv(self.build.base_python, self.paths.env, self.build.modules)
         if self.uv and not self.build.modules.uenv:
             make = self._tool("make-venv", uv=self.uv, env=self.paths.env)
-        commands = [self._make_temporary, make]
+        commands = [self._tidy, make]
         if not self.target.is_rehearsal:
             if older(self.target.python.version, "3.9"):
                 # The pip that came with it does not know today's wheel tags.
@@ -184,10 +189,10 @@ class Steps:
     def jax(self) -> Step:
         paths = self.paths
         commands = [
-            self._make_temporary,
+            self._tidy,
             self._pip_install(*self.target.release.packaging_tools),
             self._tool("remove", path=paths.wheels),
-            self._pip_wheel(paths.source, paths.wheels),
+            *self._pip_wheel(paths.source, paths.wheels),
             self._tool("save-tests", tree=paths.source, archive=paths.tests_archive),
         ]
         if self.target.plugin_only:
@@ -208,7 +213,7 @@ class Steps:
         if cuda and cuda.origin == "bundled":
             more += nvidia_packages(self.target.release, cuda)
         commands = [
-            self._make_temporary,
+            self._tidy,
             self._tool("requirements", folder=self.paths.wheels, output=listed),
             self._pip_install(f"--requirement={listed}", *more),
         ]
@@ -239,7 +244,7 @@ class Steps:
 
     def fetch(self, *, prove: bool) -> Step:
         wrapper, source = self.paths.fetching_bazel, self.paths.source
-        commands = [self._make_temporary, self.build_py(wrapper)]
+        commands = [self._tidy, self.build_py(wrapper)]
         if prove:
             # A new server with downloads turned off is what the job will have.
             commands += [[wrapper, "shutdown"], self.build_py(wrapper, "--nofetch")]
@@ -260,13 +265,13 @@ class Steps:
         paths, target = self.paths, self.target
         built_in = f"{paths.source}/dist"
         commands = [
-            self._make_temporary,
+            self._tidy,
             self._tool("remove", path=built_in),
             *([self._check_bazel(paths.bazel)] if on_node else []),
             self.build_py(paths.bazel, f"--jobs={jobs}", *["--nofetch"] * offline),
         ]
         if not target.release.makes_wheel and not target.is_rehearsal:
-            commands.append(self._pip_wheel(f"{paths.source}/build", built_in))
+            commands += self._pip_wheel(f"{paths.source}/build", built_in)
         version = REHEARSAL_VERSION if target.is_rehearsal else self.build.version
         projects = build_py.wheels(target)
         commands.append(
@@ -301,7 +306,7 @@ class Steps:
         paths, site_packages = self.paths, self.build.site_packages
         offline = ("--no-index", "--no-deps", "--force-reinstall")
         commands = [
-            self._make_temporary,
+            self._tidy,
             self._tool("check-wheels", folder=paths.wheels),
             self._install(*offline, "--requirement=install.txt"),
         ]

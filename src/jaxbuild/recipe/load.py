@@ -1,10 +1,12 @@
 """Finds a recipe, follows its `extends` and applies overrides."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,14 @@ from jaxbuild.errors import BadInput
 from jaxbuild.facts.probe import is_site
 from jaxbuild.recipe import validate, writing
 from jaxbuild.recipe.schema import FORMAT, Detect, Recipe
+from jaxbuild.recipe.values import MAX_ITEMS
 from jaxbuild.text import did_you_mean, require_one_line
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
 INHERITED = "..."  # in a list, stands for the items that it would otherwise replace
+# The time that tomllib takes grows with the square of a key's parts.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
 
 
 @dataclass(frozen=True)
@@ -100,8 +105,8 @@ def parse_setting(setting: str) -> Layer:
     value: Any = text
     if text.startswith(("[", "{", '"')):
         try:
-            value = tomllib.loads(f"value = {text}", parse_float=str)["value"]
-        except tomllib.TOMLDecodeError as problem:
+            value = _parse(f"value = {text}")["value"]
+        except ValueError as problem:
             raise BadInput(
                 f"--set {key}: the value starts like TOML but is not ({problem}). "
                 f"""Write a list as '{key}=["a", "b"]'."""
@@ -122,19 +127,29 @@ def _locate(reference: str, base: Path, passed: Sequence[Path] = ()) -> Path:
     )
 
 
+def _parse(text: str) -> dict[str, Any]:
+    if _LONG_KEY.search(text):
+        raise ValueError("it is nested too deeply")
+    try:
+        return tomllib.loads(text, parse_float=str)  # so that 3.10 is not 3.1
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
+        # Opening a named pipe would otherwise wait for a writer, for ever.
+        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
+            os.set_blocking(file.fileno(), True)
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise BadInput(f"{path}: a recipe may be {MAX_BYTES // 1024} KiB at most.")
-        # Floats stay as typed, so that 3.10 is not 3.1.
-        return tomllib.loads(content.decode("utf-8-sig"), parse_float=str)
+        return _parse(content.decode("utf-8-sig"))
     except OSError as problem:
         raise BadInput(f"Cannot read the recipe {path}: {problem.strerror}.") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as problem:
+    except ValueError as problem:
         raise BadInput(f"{path}: not valid TOML: {problem}.") from None
 
 
@@ -187,7 +202,8 @@ def _merge(base: Any, change: Any) -> Any:
         return inherited | {key: _merge(inherited.get(key), change[key]) for key in change}
     if isinstance(change, list):
         before = base if isinstance(base, list) else []
-        return [new for item in change for new in (before if item == INHERITED else [item])]
+        items = (new for item in change for new in (before if item == INHERITED else [item]))
+        return list(islice(items, MAX_ITEMS + 1))  # enough to be refused
     return change
 
 
@@ -202,10 +218,21 @@ def _origins(layers: Sequence[Layer]) -> dict[str, list[str]]:
 
 def _resolve(layers: Sequence[Layer], problems: list[str]) -> Recipe:
     for layer in layers:
-        problems = [*problems, *validate.problems(layer.origin, _merge({}, layer.table))]
+        try:
+            problems = [*problems, *validate.problems(layer.origin, _merge({}, layer.table))]
+        except RecursionError:
+            problems = [*problems, f"{layer.origin}: it is nested too deeply."]
     if problems:
-        raise BadInput("The recipe is not valid:\n" + "\n".join(f"  {p}" for p in problems))
+        raise _invalid(problems)
     recipe = Recipe()
     for layer in layers:
-        recipe = Recipe.model_validate(_merge(recipe.model_dump(exclude_unset=True), layer.table))
+        merged = _merge(recipe.model_dump(exclude_unset=True), layer.table)
+        try:
+            recipe = Recipe.model_validate(merged)
+        except ValueError:  # a list has grown too long with what it inherits
+            raise _invalid(validate.problems(layer.origin, merged)) from None
     return recipe
+
+
+def _invalid(problems: Sequence[str]) -> BadInput:
+    return BadInput("The recipe is not valid:\n" + "\n".join(f"  {p}" for p in problems))

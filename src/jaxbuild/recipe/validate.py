@@ -12,6 +12,7 @@ from jaxbuild.recipe.schema import FORMAT, Recipe
 from jaxbuild.runner.redaction import redact
 from jaxbuild.text import did_you_mean
 
+_MOST_TOLD = 50
 _WRONG_TYPE = {
     "model_type": "must be a table",
     "dict_type": "must be a table",
@@ -24,13 +25,16 @@ def problems(origin: str, table: dict[str, Any]) -> list[str]:
     try:
         Recipe.model_validate(table)
     except ValidationError as invalid:
-        return [redact(f"{origin}: {_describe(error)}") for error in invalid.errors()]
+        errors = invalid.errors()
+        told = [redact(f"{origin}: {_describe(error)}") for error in errors[:_MOST_TOLD]]
+        return told + [f"{origin}: and {len(errors) - len(told)} more."] * (len(errors) > len(told))
     return []
 
 
 def _describe(error: ErrorDetails) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
-    value = json.dumps(error["input"], default=str, ensure_ascii=False)
+    value = redact(json.dumps(error["input"], default=str, ensure_ascii=False))
+    value = value if len(value) <= 200 else f"{value[:200]}..."
     # The values of a table of variables may be the very secrets that are being refused.
     shown = "" if key == "env.set" and isinstance(error["input"], dict) else f" = {value}"
     return f"{key}{shown}: {_reason(key, error)}"

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator
 from jaxbuild.runner.redaction import is_secret_variable, redact
 from jaxbuild.text import CONTROL_CHARACTER
 
+MAX_ITEMS = 1000
+
 
 def _one_line(value: str) -> str:
     if CONTROL_CHARACTER.search(value):
@@ -35,11 +37,13 @@ def _matching(pattern: str, expected: str) -> Callable[[str], str]:
 def _as_list(value: Any) -> Any:
     if isinstance(value, str | int):
         return [value] if value != "" else []
+    if isinstance(value, list) and len(value) > MAX_ITEMS:
+        raise ValueError(f"may have {MAX_ITEMS} items at most")
     return value
 
 
 def _as_words(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else _as_list(value)
+    return _as_list(value.replace(",", " ").split() if isinstance(value, str) else value)
 
 
 def _version(value: str) -> str:
@@ -58,7 +62,7 @@ def _time_as_text(value: Any) -> Any:
 
 
 def _memory(value: str) -> str:
-    return re.sub(r"\s*([KMGT])I?B?$", r"\1", value.strip().upper())
+    return re.sub(r"(?<!\s)\s*([KMGT])I?B?$", r"\1", value.strip().upper())
 
 
 def _no_secrets(variables: dict[str, str]) -> dict[str, str]:
@@ -84,9 +88,11 @@ _SHELL_SAFE = AfterValidator(
     )
 )
 _TIME = AfterValidator(
-    _matching(r"(\d+-)?\d+(:\d+){0,2}", "a Slurm time: minutes, HH:MM:SS or DAYS-HH:MM:SS")
+    _matching(
+        r"(\d{1,9}-)?\d{1,9}(:\d{1,9}){0,2}", "a Slurm time: minutes, HH:MM:SS or DAYS-HH:MM:SS"
+    )
 )
-_SIZE = AfterValidator(_matching(r"\d+[KMGT]?", "a size such as 96G"))
+_SIZE = AfterValidator(_matching(r"\d{1,18}[KMGT]?", "a size such as 96G"))
 ANY_CASE = BeforeValidator(_lower)
 
 Text = Annotated[str, BeforeValidator(_time_as_text), AfterValidator(_one_line)]
