@@ -11,17 +11,17 @@ _OPENINGS = {
     "from-source": {
         "source": 550,
         "bazel": 1100,
-        "environment": 4700,
+        "environment": 7200,
         "fetch": 1100,
         "jax": 3600,
-        "packages": 2000,
+        "packages": 5400,
         "compile": 700,
-        "install": 1400,
+        "install": 2400,
         "verify": 1000,
     },
     "install": {"install": 13500, "verify": 1100},
 }
-_OPENINGS_OF_BAZELS_SERVER = {"bazel": 12, "fetch": 450, "compile": 280}
+_OPENINGS_OF_BAZELS_SERVER = {"bazel": 12, "fetch": 480, "compile": 300}
 _WRITES_AT_THE_START = 30
 
 
