@@ -68,4 +68,5 @@ class Bench(ExitStack):
         """The command that builds a stand-in."""
         words = [self.jaxbuild, "from-source", "--recipe=site", "--cpu", f"--jax={JAX}"]
         settings = [f"source.url=file://{jax.tree}", f"network.ca_bundle={jax.ca_bundle}"]
+        settings += ["bazel.startup_options="]  # the tests' shortcut
         return [*words, *(f"--set={setting}" for setting in settings)]

@@ -93,8 +93,11 @@ def status(bench):
         sides = {f"status of {count}": partial(list_builds, count) for count in (MANY, FEW)}
         many, few = timing.in_turn(bench.rounds or 5, sides)
     ratio, most = many.median / few.median, max(asked, key=len)
+    accounting = most.count("sacct")  # asks the database, not the scheduler
+    queries = len(most) - accounting
+    told = f"{queries}, and {accounting} to accounting"
     work, beside = f"`status` with {MANY:,} builds", f"{FEW} builds: {few}"
     return [
         table.Row(work, many, beside, f"{ratio:.1f} times the time", "at most 10", ratio <= 10),
-        table.Row("Its queries to Slurm", ", ".join(most), "", str(len(most)), "1", len(most) == 1),
+        table.Row("Its queries to the scheduler", ", ".join(most), "", told, "1", queries == 1),
     ]

@@ -11,6 +11,12 @@ from jaxbuild.cli import main
 _OF_A_SITE = ("SLURM_", "SBATCH_", "SCRATCH", "PROJECT", "XDG_", "JAXBUILD_RECIPE", "SYSTEMNAME")
 
 
+def pytest_collection_modifyitems(items):
+    """The files that take longest go first, so that no worker is left alone with one at the end."""
+    longest = ("test_resuming.py", "test_main_job.py", "test_ssh.py", "test_other_builds.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """Keeps every test away from the developer's own home, builds and cluster."""

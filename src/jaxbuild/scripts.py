@@ -56,8 +56,9 @@ def render(template: str, **values: object) -> str:
     return _templates().get_template(template).render(values)
 
 
-def probe(recipe: Recipe, modules: Sequence[str]) -> str:
-    return render("probe.sh.j2", modules=environment.modules(recipe, modules))
+def probe(recipe: Recipe, modules: Sequence[str], *, may_be_away: bool) -> str:
+    loading = environment.modules(recipe, modules)
+    return render("probe.sh.j2", modules=loading, may_be_away=may_be_away)
 
 
 def _script(plan: Plan, script: Script) -> str:

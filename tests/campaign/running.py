@@ -13,8 +13,6 @@ from campaign.lane import INSTALL, RELEASE, kill, lane
 from campaign.trial import Trial
 
 _TRIES = 3
-# Only to save time: Bazel's server never lives long enough to gain from the defaults.
-_QUICK_JAVA = ["--host_jvm_args=-XX:TieredStopAtLevel=1", "--host_jvm_args=-Xverify:none"]
 
 
 @contextmanager
@@ -31,7 +29,6 @@ def commands(cluster, faults):
                 *("from-source", "--recipe=site", "--cpu", f"--source={jax.tree}"),
                 f"--bazel={cluster.parts}/bazel-6/bin/bazel",
                 f"--set=network.ca_bundle={jax.ca_bundle}",
-                f"--set=bazel.startup_options={_QUICK_JAVA}",
             ]
         yield words
 

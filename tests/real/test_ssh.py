@@ -1,6 +1,7 @@
 """--host through a real sshd, from an account outside the project. The tests run in order."""
 
 import json
+import re
 import signal
 from pathlib import Path
 from types import SimpleNamespace
@@ -130,9 +131,10 @@ def test_the_commands_that_look_after_builds_work(site):
     examined = ["doctor", "--python", build["python"]]
     assert laptop.json(*examined, host, "--report=ticket.md")["findings"]
     assert "0.4.18" in (laptop.home / "ticket.md").read_text()
-    assert [
-        r["name"] for r in laptop.json("recipes", "list", host)["recipes"] if r["detected"]
-    ] == ["juwels"]
+    assert re.findall(r"(?m)^\* +(\S+)", laptop.jaxbuild("recipes", "list", host).stdout) == [
+        "juwels"
+    ]
+    assert "site fits this site" in laptop.jaxbuild("recipes", "check", "site", host).stdout
 
     laptop.jaxbuild("submit-tests", host, "--no-wait", "--set=slurm.options=--begin=now+1hour")
     assert "Cancelled the tests" in laptop.jaxbuild("cancel", host).stdout

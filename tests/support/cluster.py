@@ -27,6 +27,8 @@ nccl.module = ""
 slurm.compile.cpus = 2
 slurm.verify.cpus = 1
 slurm.test = { cpus = 2, gpus = 1 }
+# Only to save time: Bazel's server never lives long enough here to gain from Java's best compiler.
+bazel.startup_options = "--host_jvm_args=-XX:TieredStopAtLevel=1"
 """
 _PASSED_ON = ("PIP_INDEX_URL", "PIP_CERT", "PIP_DEFAULT_TIMEOUT", "http_proxy", "https_proxy")
 

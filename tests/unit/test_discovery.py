@@ -178,7 +178,7 @@ def test_settings_stay_as_given_in_a_file_anywhere(workstation, jaxbuild, tmp_pa
     text, file = 'a "b" # c \\ é😀', tmp_path / "my recipes/x.toml"
     settings = [f"--set=description={text}", '--set=detect.files={"/etc/a.b" = "c"}']
     outcome = jaxbuild(*workstation, *settings, "--set=jax=0.4.30", f"--output={file}")
-    assert outcome.err.endswith(f"--rehearse --recipe '{file}'\n")
+    assert outcome.err.endswith(f"--rehearse --recipe '{file}'`\n")
     recipe = jaxbuild("recipes", "show", file, "--json").json["recipe"]
     assert (recipe["description"], recipe["jax"]) == (text, "0.4.30")
     assert recipe["detect"]["files"] == {"/etc/a.b": "c"}

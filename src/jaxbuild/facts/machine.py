@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxbuild import host, resources, scripts
 from jaxbuild.errors import JaxbuildError
+from jaxbuild.facts import probe
 from jaxbuild.facts.model import Bazel, Compiler, Library, Machine, Python
 from jaxbuild.recipe import expand, schema
 from jaxbuild.recipe.schema import Recipe
@@ -21,24 +22,25 @@ def inspect(recipe: Recipe, *, gpu: bool, may_be_away: bool) -> Machine:
     """With `may_be_away`, a machine that has nothing of the site gets the recipe's expectations."""
     modules = [*recipe.run_time_modules(gpu=gpu), *recipe.build_modules(clang=True)]
     program = (resources.PACKAGE / "facts" / "probe.py").read_text(encoding="utf-8")
-    script, question = scripts.probe(recipe, modules), json.dumps(_question(recipe, gpu))
+    may_be_away = may_be_away and not host.call(probe.is_site, recipe.detect.model_dump())
+    script = scripts.probe(recipe, modules, may_be_away=may_be_away)
+    question = json.dumps(_question(recipe, gpu))
     shell = host.run(["bash", "-c", script, "probe", program, question, host.python()])
     if shell.returncode != 0:
         raise JaxbuildError(f"Could not inspect this machine:\n{shell.stderr.strip()[-2000:]}")
     answer = json.loads(shell.stdout.splitlines()[-1])
     reports = _MODULE_REPORT.findall(shell.stdout)
     errors = {name: text.strip() for name, text, status in reports if _failed(text, status)}
-    marked = answer.pop("is_site")
     machine = _from_answer(answer, errors, has_modules=len(reports) == len(modules))
     if refusal := _UENV_REFUSAL.search(shell.stdout):
         # Nothing that was seen outside the image holds inside it.
         described = expected(recipe, machine)
-        if may_be_away and not marked and refusal[2] == str(host.NOT_FOUND):
+        if may_be_away and refusal[2] == str(host.NOT_FOUND):
             return described
         refused = (recipe.uenv.image, refusal[1].strip())
         return replace(described, at_site=True, tools=machine.tools, uenv_refusal=refused)
     loaded_none = len(errors) == len(reports)
-    if may_be_away and modules and loaded_none and not marked:
+    if may_be_away and modules and loaded_none:
         return expected(recipe, machine)
     return _with_expected_gaps(recipe, machine) if errors or not machine.has_modules else machine
 
@@ -64,7 +66,6 @@ def _question(recipe: Recipe, gpu: bool) -> dict[str, Any]:
     roots = {name: getattr(recipe, name).root for name in _LIBRARIES}
     own_clang = [f"{root}/llvm/bin/clang" for root in recipe.rocm.root if recipe.gpu.amd_targets]
     return {
-        "markers": recipe.detect.model_dump(),
         "variables": "|".join(name.replace("<project>", ".+") for name in names if name),
         "python": recipe.python.program or ["python3"],
         "gcc": recipe.gcc.program or ["gcc"],

@@ -231,7 +231,6 @@ def machine(question: Answer) -> Answer:
     tools = {name: path for name, path in zip(names, map(shutil.which, names)) if path}
     wanted = re.compile(question["variables"])
     answer: Answer = {
-        "is_site": is_site(question["markers"]),
         "hostname": socket.gethostname(),
         "arch": os.uname().machine,
         "glibc": _first(r"(\d+\.\d+)", os.confstr("CS_GNU_LIBC_VERSION") or ""),
