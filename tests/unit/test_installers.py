@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 import zipfile
 
 import pytest
@@ -69,3 +70,13 @@ def test_a_failure_is_told_in_pips_words_alone(place):
     assert answer.returncode == 1
     assert "No matching distribution found for toy==4" in answer.stderr
     assert "No solution" not in answer.stdout + answer.stderr
+
+
+@pytest.mark.parametrize(("days", "is_kept"), [(0, True), (3, False)])
+def test_uvs_cache_is_dropped_before_a_purge_could_have_thinned_it(place, tmp_path, days, is_kept):
+    uv = [find_uv_bin(), "pip", "install", f"--cache-dir={tmp_path}/uv", f"--target={tmp_path}/to"]
+    subprocess.run([*uv, f"-p{sys.executable}", place / "toy-1-py3-none-any.whl"], check=True)
+    then = time.time() - days * 24 * 3600
+    os.utime(tmp_path / "uv/CACHEDIR.TAG", (then, then))
+    assert tool("expire-cache", f"--cache={tmp_path}/uv").returncode == 0
+    assert (tmp_path / "uv").exists() == is_kept

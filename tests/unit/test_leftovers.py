@@ -87,6 +87,10 @@ def test_a_package_that_pip_was_cut_short_in_no_longer_counts_as_installed(tmp_p
     package(tmp_path, "replaced", ["INSTALLER", "RECORD"])
     (tmp_path / "replaced.py").rename(tmp_path / "~eplaced.py")
     (tmp_path / "tmp/pip-install").mkdir(parents=True)
+    (tmp_path / "deep/inside").mkdir(parents=True)
+    for name in (".tmpnMnSeY", ".tmpl"):
+        (tmp_path / "deep/inside" / name).touch()
     leftovers.tidy(str(tmp_path / "tmp"), str(tmp_path))
+    assert os.listdir(tmp_path / "deep/inside") == [".tmpl"]
     assert [path.name for path in tmp_path.glob("*.dist-info")] == ["whole-1.dist-info"]
     assert not [*tmp_path.glob("~*"), *(tmp_path / "tmp").iterdir()]

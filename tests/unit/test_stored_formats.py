@@ -81,3 +81,14 @@ def test_a_store_entry_of_format_1(tmp_path):
 def test_a_profile_block_of_format_1():
     saved = b"mine\n# >>> jaxbuild >>> format=1 newline=added\nanything\n# <<< jaxbuild <<<\n"
     assert profile_file.without_block(saved) == b"mine"
+
+
+def test_a_recipe_of_format_1(tmp_path, jaxbuild):
+    (tmp_path / "ours.toml").write_text(
+        'format = 1\nextends = "juwels"\njax = "0.4.34"\nmodules.load = ["...", "UCX"]\n'
+        'slurm.test = { partition = "develgpus", gpus = 1 }\n'
+    )
+    plan = jaxbuild("from-source", f"--recipe={tmp_path}/ours.toml", "--dry-run", "--json").json
+    assert plan["settings"]["modules"].startswith("Stages/2025 UCX GCC/13.3.0")
+    # With another id, the build and its stored wheels would no longer be found.
+    assert plan["settings"]["build"] == "0.4.34-cuda12-8c736189"

@@ -167,6 +167,7 @@ def _step(wanted: Wanted, build: Build, repair: bool) -> Step:
         commands.append(_conda(wanted, paths, repair))
         commands.append(own("freeze-conda", env=paths.env, output=paths.conda_versions))
     if offer.route != "conda":
+        commands += [own("expire-cache", cache=_uv_cache(build))] * bool(wanted.uv)
         commands += _from_index(wanted, build, repair)
     if offer.cuda:
         flag = next(c.value for c in reversed(build.env) if c.action == "add-flag")
@@ -191,11 +192,15 @@ def _step(wanted: Wanted, build: Build, repair: bool) -> Step:
     return Step("install", title, commands, env, paths.record, supervision=supervision)
 
 
+def _uv_cache(build: Build) -> str:
+    return f"{build.cache}/uv"
+
+
 def _installer_env(wanted: Wanted, build: Build) -> dict[str, str]:
     values: dict[str, str] = {}
     if wanted.uv:
         # Never symbolic links: the cache is on scratch, which gets purged.
-        values |= {"UV_CACHE_DIR": f"{build.cache}/uv", "UV_LINK_MODE": "hardlink"}
+        values |= {"UV_CACHE_DIR": _uv_cache(build), "UV_LINK_MODE": "hardlink"}
     if wanted.python_from_conda:
         cache = f"{build.cache}/conda"
         values |= {"CONDA_PKGS_DIRS": f"{cache}/pkgs", "MAMBA_ROOT_PREFIX": cache}

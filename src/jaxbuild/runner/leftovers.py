@@ -1,11 +1,14 @@
-"""Clears away what a killed step has left, before the step is run again."""
+"""Clears away what a kill or a purge has left, before a step is run."""
 
 import csv
 import glob
 import os
+import time
 from typing import List, Optional
 
 from . import files
+
+_CACHE_SECONDS = 2 * 24 * 3600  # less than any known site leaves a file on scratch
 
 
 def tidy(temporary: str, packages: Optional[str]) -> None:
@@ -22,8 +25,17 @@ def tidy(temporary: str, packages: Optional[str]) -> None:
         is_finished = os.path.join(info, "INSTALLER") in listed
         if not is_finished or (set_aside and not all(map(os.path.lexists, listed))):
             files.remove(info)
-    for path in set_aside:
+    # From another file system, uv copies each file under such a name first.
+    half_copied = os.path.join(glob.escape(packages), "**", ".tmp" + "[0-9A-Za-z]" * 6)
+    for path in set_aside + glob.glob(half_copied, recursive=True):
         files.remove(path)
+
+
+def expire_cache(cache: str) -> None:
+    """From a cache that has lost files to a purge, uv installs what is left and says nothing."""
+    tag = os.path.join(cache, "CACHEDIR.TAG")  # uv writes it once, as it begins the cache
+    if not os.path.exists(tag) or time.time() - os.path.getmtime(tag) > _CACHE_SECONDS:
+        files.remove(cache)
 
 
 def _listed_files(info: str) -> List[str]:

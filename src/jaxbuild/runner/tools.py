@@ -24,6 +24,7 @@ from . import (
 # and "..." takes the remaining words.
 _TOOLS: Dict[str, Tuple[Callable[..., Any], str]] = {
     "tidy": (leftovers.tidy, "temporary packages?"),
+    "expire-cache": (leftovers.expire_cache, "cache"),
     "copy-source": (source.copy, "tree target commit?"),
     "save-tests": (source.save_tests, "tree archive"),
     "get-bazel": (bazel.obtain, "link cache url? sha256? conda? conda-version"),
