@@ -15,7 +15,10 @@ from jaxbuild.errors import BadInput, JaxbuildError
 @options.root
 @options.as_json
 def status(reference: str | None, root: str | None, as_json: bool) -> None:
-    """Show BUILD, or every build, the latest first, with its latest test run."""
+    """Show every build, the latest first, or BUILD alone.
+
+    The list has each build's latest test run; BUILD comes with all of its own.
+    """
     from jaxbuild import host
     from jaxbuild.cli import outcomes, output
     from jaxbuild.records import record as records
@@ -98,7 +101,7 @@ def clean(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Remove BUILD's sources and Bazel output, and show what each part takes.
+    """Remove BUILD's sources and Bazel output. Show what each part takes.
 
     The environment goes on working. The project's wheel store and Bazel cache are left alone.
     """

@@ -17,7 +17,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     default="docker",
     show_default=True,
 )
-@options.text_option("--os", "system", metavar="NAME", help="The base system: ubuntu24.04.")
+@options.text_option("--os", "system", metavar="NAME", help="The base system, such as ubuntu24.04.")
 @options.gpu
 @options.platform
 @options.text_option("--cuda", metavar="VERSION", help="The CUDA inside: 12, or 12.8.")
@@ -28,7 +28,7 @@ _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     help="CUDA from NVIDIA's wheels, from NVIDIA's base image, or from conda-forge.",
 )
 @options.text_option(
-    "--base-image", metavar="IMAGE", help="Your own base; for Apptainer, or a path."
+    "--base-image", metavar="IMAGE", help="Your own base; for Apptainer, also a path."
 )
 @click.option("--requirements", type=_EXISTING_FILE, help="A pip requirements file to add.")
 @click.option("--environment", type=_EXISTING_FILE, help="A conda environment.yaml to start from.")
@@ -61,7 +61,7 @@ def container(
     as_json: bool,
     **typed: str | None,
 ) -> None:
-    """Write a Dockerfile or an Apptainer definition for versions that go together.
+    """Write a Dockerfile or an Apptainer definition. Versions are chosen to go together.
 
     --gpu, --driver and --arch describe the host that will run it; the rest, what is inside.
     """

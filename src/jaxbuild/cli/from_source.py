@@ -25,7 +25,7 @@ from jaxbuild.errors import BadInput
     metavar="N",
     help="Parallel compiles.  [default: what the granted cores and memory allow]",
 )
-@click.option("--rehearse", is_flag=True, help="Try the recipe on a miniature, in about a minute.")
+@click.option("--rehearse", is_flag=True, help="Try the recipe on a miniature project.")
 @click.option("--rebuild", is_flag=True, help="Compile anew, and replace the stored wheels.")
 @click.option("--test", is_flag=True, help="Queue the quick tests behind the build.")
 @options.here

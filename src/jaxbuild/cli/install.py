@@ -42,7 +42,7 @@ def install(
     as_json: bool,
     **typed: str | None,
 ) -> None:
-    """Install a released JAX that fits, without compiling, and verify it.
+    """Install a released JAX that fits, and verify it. Nothing is compiled.
 
     The result is a build like any other: profile, verify, submit-tests and clean take it.
     """

@@ -85,6 +85,9 @@ version = text_option(
     metavar="VERSION",
     help="The release, in jaxlib's numbering.  [default: the newest that fits]",
 )
+built_version = text_option(
+    "--jax", "--jaxlib", "version", metavar="VERSION", help="Take the latest build of this release."
+)
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,7 @@ def recipe(command: Command) -> Command:
         site = Site(*(values.pop(field.name) for field in fields(Site)))
         command(*args, site=site, **values)
 
-    help = "The site.  [default: the detected one, else local]"
+    help = "The site.  [default: the detected one, else local; for a BUILD, its own]"
     named = text_option("--recipe", "recipe_name", metavar="NAME|FILE", help=help)
     return named(project(account(settings(with_site))))
 

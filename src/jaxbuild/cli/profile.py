@@ -42,7 +42,7 @@ class _Outcome:
     "--name", metavar="NAME[/VERSION]", help="The module's name.  [default: jaxbuild/BUILD]"
 )
 @options.recipe
-@options.version
+@options.built_version
 @options.host
 @options.root
 @options.dry_run
@@ -61,7 +61,7 @@ def profile(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Print the shell snippet or module file that makes a build's JAX the one you use.
+    """Make a build's JAX the one you use. Prints or installs a shell snippet or a module file.
 
     \b
     For this shell only:

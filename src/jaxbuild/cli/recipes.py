@@ -10,7 +10,7 @@ from jaxbuild.errors import BadInput
 
 @click.group()
 def recipes() -> None:
-    """See, check and write recipes, each of which describes a site."""
+    """See, check and write recipes, which describe sites."""
 
 
 @recipes.command("list")
@@ -60,7 +60,7 @@ def show(
     root: str | None,
     as_json: bool,
 ) -> None:
-    """Print a recipe's resolved values as TOML, each with where it came from."""
+    """Print a recipe's resolved values as TOML. Each says where it came from."""
     from jaxbuild.cli import output
     from jaxbuild.recipe import writing
 

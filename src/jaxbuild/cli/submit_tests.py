@@ -23,7 +23,7 @@ class _WithPytestArguments(click.Command):
 @click.option(
     "--suite",
     type=click.Choice(["smoke", "quick", "full"], case_sensitive=False),
-    help="smoke takes minutes, on the development partition.  [default: quick]",
+    help="smoke is a few files, on the development partition.  [default: quick]",
 )
 @click.option("--shards", type=click.IntRange(1, 256), metavar="N", help="Split into N jobs.")
 @click.option("--failed", is_flag=True, help="Run only what did not pass in the latest run.")
@@ -31,7 +31,7 @@ class _WithPytestArguments(click.Command):
 @click.option("--junit", type=click.Path(dir_okay=False), help="Copy the JUnit report to FILE.")
 @click.option("--html", type=click.Path(dir_okay=False), help="Copy the HTML report to FILE.")
 @options.recipe
-@options.version
+@options.built_version
 @options.here
 @options.no_wait
 @options.host
