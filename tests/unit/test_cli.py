@@ -146,3 +146,9 @@ def test_every_cause_that_the_code_names_is_in_the_catalogue():
 )
 def test_a_cause_comes_before_its_symptoms_and_none_is_invented(output, cause):
     assert diagnosis.cause_of(output) == cause
+
+
+def test_an_empty_user_variable_counts_as_unset(jaxbuild, monkeypatch):
+    monkeypatch.setenv("USER", "")
+    plan = jaxbuild("install", "--cpu", "--dry-run", "--json").json
+    assert plan["settings"]["record"].startswith(f"/var/tmp/jaxbuild-{getpass.getuser()}/")

@@ -199,3 +199,11 @@ def test_what_cannot_work_writes_nothing(workstation, jaxbuild, home, words, sta
     outcome = jaxbuild(*workstation, *words)
     assert (outcome.status, list(home.iterdir())) == (status, [])
     assert said in outcome.err
+
+
+def test_check_says_once_that_this_is_not_the_site(jaxbuild):
+    outcome = jaxbuild("recipes", "check", "juwels", "--json")
+    assert (outcome.status, [f["cause"] for f in outcome.json["findings"]]) == (
+        1,
+        ["away-from-site"],
+    )

@@ -43,7 +43,7 @@ def status(reference: str | None, root: str | None, as_json: bool) -> None:
         output.table([("BUILD", "STATE", "")] + [r for b in builds for r in outcomes.rows(b)])
         output.findings(causes, err=False)
     else:
-        output.echo("There is no build yet. Make one with `jaxbuild from-source`.")
+        output.echo(records.NONE_YET)
 
 
 @click.command()

@@ -85,7 +85,7 @@ def _from_answer(answer: dict[str, Any], errors: dict[str, str], *, has_modules:
     kinds |= dict.fromkeys(_LIBRARIES, Library)
     parts = {name: kind(**answer[name]) for name, kind in kinds.items() if answer.get(name)}
     user = host.user()
-    answer["env"].setdefault("USER", user)  # containers and cron leave it unset
+    answer["env"]["USER"] = answer["env"].get("USER") or user  # containers and cron leave it out
     return Machine(user=user, module_errors=errors, has_modules=has_modules, **answer | parts)
 
 

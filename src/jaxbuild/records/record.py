@@ -15,6 +15,8 @@ from jaxbuild.records.status import Status
 from jaxbuild.text import did_you_mean
 
 USABLE = ("done", "unverified")
+MAKE_ONE = "Make one with `jaxbuild install` or `jaxbuild from-source`"
+NONE_YET = f"There is no build yet. {MAKE_ONE}."
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def find(reference: str | None, root: str | None = None) -> Record:
         return Record(folder)
     records = known(root)
     if not records:
-        raise JaxbuildError("There is no build yet. Make one with `jaxbuild from-source`.")
+        raise JaxbuildError(NONE_YET)
     if not reference:
         return records[0]
     name = reference.strip().lower()

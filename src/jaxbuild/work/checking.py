@@ -19,12 +19,16 @@ from jaxbuild.plan import target as targets
 from jaxbuild.plan.site import Site
 from jaxbuild.plan.target import Request
 from jaxbuild.recipe import load, writing
-from jaxbuild.recipe.schema import Phase, Recipe, Resources
+from jaxbuild.recipe.schema import Detect, Phase, Recipe, Resources
 
 
 def check(recipe: Recipe) -> tuple[Finding, ...]:
     gpu = recipe.gpu.backend != "none"
-    machine = machines.inspect(recipe, gpu=gpu, may_be_away=False)
+    # Only a marker can tell another machine from a site that has retired every module.
+    machine = machines.inspect(recipe, gpu=gpu, may_be_away=recipe.detect != Detect())
+    if not machine.at_site:
+        evidence = "This machine has neither the recipe's marker nor any of its modules."
+        return (error("away-from-site", evidence, "Run this on the cluster, or pass --host."),)
     cluster = slurm.cluster() if recipe.uses_slurm else None
     site, findings = sites.resolve(recipe, machine, cluster)
     about_modules = list(_modules(recipe, machine))

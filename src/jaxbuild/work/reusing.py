@@ -69,8 +69,8 @@ def find_build(
 def required(record: Record | None) -> Record:
     if not record:
         raise JaxbuildError(
-            "There is no finished build to use (a rehearsal is not one). Make one with "
-            "`jaxbuild from-source`, or see what would happen with --dry-run."
+            f"There is no finished build to use (a rehearsal is not one). {records.MAKE_ONE}, or "
+            "see what would happen with --dry-run."
         )
     return record
 
