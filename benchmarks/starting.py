@@ -6,7 +6,6 @@ from benchmarks import table, timing
 
 EASYCONFIG = "jax-0.7.0-gfbf-2025a-CUDA-12.8.0.eb"
 OFFLINE = ["unshare", "--net"]
-NO_LMOD = ["env", "--unset=BASH_FUNC_module%%", "--unset=BASH_ENV"]
 
 
 def _away_from_the_site(bench):
@@ -25,6 +24,11 @@ def _away_from_the_site(bench):
     return partial(timing.run, user, within=OFFLINE)
 
 
+def _as_installed(run, *words, prints):
+    """eb where its user cannot write to the installation, so that it never gets that bytecode."""
+    return run("env", "--unset=PYTHONPYCACHEPREFIX", *words, prints=prints)
+
+
 def _warm(rounds, sides):
     for side in sides.values():
         side()
@@ -36,24 +40,28 @@ def help_text(bench):
     sides = {
         "jaxbuild --help": lambda: run(bench.jaxbuild, "--help", prints="submit-tests"),
         "eb --help": lambda: run(bench.easybuild, "--help", prints="--robot"),
+        "eb, read-only": lambda: _as_installed(run, bench.easybuild, "--help", prints="--robot"),
     }
-    ours, theirs = _warm(bench.rounds or 9, sides)
-    return [table.times_as_fast("`--help`", ours, "`eb --help`", theirs, at_least=7)]
+    ours, theirs, read_only = _warm(bench.rounds or 9, sides)
+    return [
+        table.times_as_fast("`--help`", ours, "`eb --help`", theirs, at_least=7),
+        table.times_as_fast("The same", ours, "`eb` without bytecode", read_only),
+    ]
 
 
 def dry_run(bench):
     run = _away_from_the_site(bench)
     words = ["from-source", "--recipe", "juwels", "--dry-run"]
     plan = partial(run, bench.jaxbuild, *words, prints="#SBATCH --partition=")
-    options = [EASYCONFIG, "--dry-run", "--robot"]
+    options, planned = [EASYCONFIG, "--dry-run", "--robot"], "(module: jax/0.7.0-"
     sides = {
         "jaxbuild --dry-run": plan,
-        "without Lmod": partial(plan, "--set=modules.init=/dev/null", within=[*OFFLINE, *NO_LMOD]),
-        "eb --dry-run": lambda: run(bench.easybuild, *options, prints="(module: jax/0.7.0-"),
+        "eb --dry-run": lambda: run(bench.easybuild, *options, prints=planned),
+        "eb, read-only": lambda: _as_installed(run, bench.easybuild, *options, prints=planned),
     }
-    ours, alone, theirs = _warm(bench.rounds or 5, sides)
+    ours, theirs, read_only = _warm(bench.rounds or 5, sides)
     work, peer = f"`{' '.join(words)}`", "`eb --dry-run --robot`"
     return [
         table.times_as_fast(work, ours, peer, theirs, at_least=10),
-        table.Row("The same where there is no module system", alone),
+        table.times_as_fast("The same", ours, "`eb` without bytecode", read_only),
     ]

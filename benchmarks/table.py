@@ -18,10 +18,10 @@ class Row:
     holds: bool | None = None
 
 
-def times_as_fast(work, ours, peer, theirs, *, at_least):
+def times_as_fast(work, ours, peer, theirs, *, at_least=None):
     ratio = theirs.median / ours.median
-    result, target = f"{ratio:.1f} times as fast", f"at least {at_least}"
-    return Row(work, ours, f"{peer}: {theirs}", result, target, ratio >= at_least)
+    verdict = (f"at least {at_least}", ratio >= at_least) if at_least else ()
+    return Row(work, ours, f"{peer}: {theirs}", f"{ratio:.1f} times as fast", *verdict)
 
 
 def share_of(work, ours, other, whole, *, at_most):

@@ -1,5 +1,6 @@
 """The runner, driven through real scripts and processes."""
 
+import inspect
 import json
 import os
 import signal
@@ -14,7 +15,7 @@ from support.wheels import sealed, write_wheel
 from jaxbuild import scripts
 from jaxbuild.plan.model import Modules, Plan, Script, Step, Supervision
 from jaxbuild.records.run import Run
-from jaxbuild.runner import allocation, cuda_tree, files, inventory, locks, processes, wheels
+from jaxbuild.runner import allocation, cuda_tree, files, inventory, locks, processes, tools, wheels
 from jaxbuild.runner.files import Failure
 from jaxbuild.runner.redaction import redact
 from jaxbuild.work import launching
@@ -277,3 +278,10 @@ def test_a_downloaded_bazel_is_used_only_with_the_right_checksum(tmp_path):
     assert not Path(tmp_path / "bazel").exists()
     assert get_bazel(tmp_path, files.sha256(str(tmp_path / "mirror"))).returncode == 0
     assert os.access(tmp_path / "bazel", os.X_OK)
+
+
+@pytest.mark.parametrize("name", tools._TOOLS)
+def test_each_tool_is_a_function_of_its_options(name):
+    dotted, options = tools._TOOLS[name]
+    parameters = inspect.signature(tools._load(dotted)).parameters
+    assert set(parameters) == {word.rstrip("?*.").replace("-", "_") for word in options.split()}

@@ -19,12 +19,12 @@ def oldest_capability(version: str) -> str:
 
 
 @cache
-def ready_made() -> tuple[Offer, ...]:
-    """The best first. Of two alike, the package index's comes before that of JAX's own."""
-    indexed = list(_from_index())
+def ready_made(only: str = "") -> tuple[Offer, ...]:
+    """Of one version or all, the best first; of two alike, the package index's before JAX's own."""
+    indexed = list(_from_index(only))
     taken = {(offer.version, offer.route, offer.cuda) for offer in indexed}
-    older = [o for o in _from_own_index() if (o.version, o.route, o.cuda) not in taken]
-    return tuple(sorted([*indexed, *older, *_from_conda()], key=lambda o: o.rank, reverse=True))
+    older = [o for o in _from_own_index(only) if (o.version, o.route, o.cuda) not in taken]
+    return tuple(sorted([*indexed, *older, *_from_conda(only)], key=lambda o: o.rank, reverse=True))
 
 
 def _nvidia_caps(version: str, support: CudaSupport) -> list[str]:
@@ -50,8 +50,10 @@ def _indexed(release: Release, route: Route, kind: Mapping[str, Any]) -> Offer:
     return Offer(release.version, route, [*kind["requires"], *release.caps], glibc)
 
 
-def _from_index() -> Iterator[Offer]:
+def _from_index(only: str) -> Iterator[Offer]:
     for version, entry in published.on_index().items():
+        if only not in ("", version):
+            continue
         release = published.release(version)
         yield _indexed(release, "wheels", entry["cpu"])
         for cuda, support in release.cuda.items():
@@ -61,11 +63,11 @@ def _from_index() -> Iterator[Offer]:
                 yield _for_gpu(_indexed(release, "site-wheels", kind), support)
 
 
-def _from_own_index() -> Iterator[Offer]:
+def _from_own_index(only: str) -> Iterator[Offer]:
     index = routes()["own_index"]
     for release in table.releases():
         version = release.version
-        if not within(version, index["releases"]):
+        if only not in ("", version) or not within(version, index["releases"]):
             continue
         minors = range(
             Version(release.python_minimum).minor, Version(release.python_newest).minor + 1
@@ -84,11 +86,13 @@ def _from_own_index() -> Iterator[Offer]:
                 yield _for_gpu(offer, support)
 
 
-def _from_conda() -> Iterator[Offer]:
+def _from_conda(only: str) -> Iterator[Offer]:
     conda = routes()["conda"]
     for build in conda["builds"]:
         floors = dict.fromkeys(build["pythons"].split(), conda["glibc"])
         for version in build["versions"].split():
+            if only not in ("", version):
+                continue
             release = published.release(version)
             jax, jaxlib = f"jax=={version}", f"jaxlib={version}"
             glibc = dict.fromkeys(conda["cpu_arches"], floors)

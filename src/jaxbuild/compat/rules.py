@@ -34,9 +34,7 @@ def judge_ready_made(situation: Situation, version: str = "", route: str = "") -
         return []
     on_gpu = situation.backend == "cuda"
     wanted = [
-        o
-        for o in offers.ready_made()
-        if bool(o.cuda) == on_gpu and version in ("", o.version) and route in ("", o.route)
+        o for o in offers.ready_made(version) if bool(o.cuda) == on_gpu and route in ("", o.route)
     ]
     verdicts = _one_of_each([_judge(situation, offer) for offer in wanted])
     return verdicts if situation.gpus.driver else _without_a_guess(situation, verdicts)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -79,6 +78,8 @@ def glibc_with_nvidia_wheels(version: str, cuda: int, arch: str) -> str | None:
 
 
 def _support(packages: Sequence[str], before: CudaSupport | None) -> CudaSupport:
+    from packaging.requirements import Requirement  # slow to import, and rarely needed
+
     def floor(project: str) -> str:
         wanted = next(r for r in map(Requirement, packages) if r.name.startswith(project))
         return next(s.version for s in wanted.specifier if s.operator == ">=")

@@ -1,7 +1,6 @@
 """File operations that survive a kill half way."""
 
 import glob
-import hashlib
 import json
 import os
 import re
@@ -9,7 +8,6 @@ import shutil
 import socket
 import stat
 import time
-import uuid
 import zlib
 from contextlib import suppress
 from typing import Any, Dict
@@ -33,7 +31,7 @@ def temporary_name(path: str) -> str:
     """It names its maker, so that `sweep` can tell one that is in use from one that was left."""
     folder, name = os.path.split(path)
     maker = f"{_this_machine()}-{os.getpid()}"
-    return os.path.join(folder, f".{name}.{maker}-{uuid.uuid4().hex[:8]}.tmp")
+    return os.path.join(folder, f".{name}.{maker}-{os.urandom(4).hex()}.tmp")
 
 
 def sweep(folder: str) -> None:
@@ -85,6 +83,8 @@ def read_json(path: str) -> Dict[str, Any]:
 
 
 def sha256(path: str) -> str:
+    import hashlib  # most tools never need OpenSSL
+
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         for block in iter(lambda: file.read(1 << 20), b""):

@@ -1,5 +1,6 @@
 """Run by a build's own Python: proves which JAX it imports and that it computes on the backend."""
 
+import gc
 import os
 import re
 import subprocess
@@ -12,9 +13,10 @@ from . import files
 from .files import Failure
 
 _COMPILE_AHEAD = """
-import compileall, importlib.util
+import compileall, gc, importlib.util
+gc.disable()
 (jax,) = importlib.util.find_spec("jax").submodule_search_locations
-for part in ("lax", "numpy"):
+for part in ("interpreters", "lax", "numpy", "random", "state"):
     compileall.compile_dir(f"{jax}/_src/{part}", quiet=2)
 import scipy.linalg
 """
@@ -116,10 +118,14 @@ def _compiling_ahead() -> Iterator[None]:
 
 
 def jax_build(env: str, version: str, backend: str, report: str) -> None:
+    sys.dont_write_bytecode = False  # for later imports, also a colleague's who cannot write it
+    gc.disable()  # a fifth of the import is spent looking for garbage
     with _compiling_ahead():
         seen = {**imports(env, version), **device(backend)}
         _compute()
     _report(report, seen)
+    if hasattr(gc, "freeze"):  # from Python 3.7; it spares the search on the way out
+        gc.freeze()
 
 
 def rehearsal(env: str, backend: str, report: str) -> None:
