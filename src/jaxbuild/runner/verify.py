@@ -27,7 +27,7 @@ def _require_from(module: Any, env: str) -> None:
         raise Failure(f"imported {module.__name__} from {module.__file__}, not from {env}")
 
 
-def imports(env: str, version: str) -> Dict[str, str]:
+def _versions(env: str, version: str) -> Dict[str, str]:
     import jax
     import jaxlib.version
 
@@ -104,8 +104,10 @@ def _compute() -> None:
 
 
 @contextmanager
-def _compiling_ahead() -> Iterator[None]:
+def _importing_quickly() -> Iterator[None]:
     """uv leaves no bytecode, so another core writes that of the modules which are needed last."""
+    sys.dont_write_bytecode = False  # for later imports, also a colleague's who cannot write it
+    gc.disable()  # a fifth of the import is spent looking for garbage
     with subprocess.Popen(
         [sys.executable, "-I", "-c", _COMPILE_AHEAD],
         stdout=subprocess.DEVNULL,
@@ -115,17 +117,20 @@ def _compiling_ahead() -> Iterator[None]:
             yield
         finally:
             helper.kill()
+    if hasattr(gc, "freeze"):  # from Python 3.7; it spares the search on the way out
+        gc.freeze()
+
+
+def imports(env: str, version: str) -> None:
+    with _importing_quickly():
+        _versions(env, version)
 
 
 def jax_build(env: str, version: str, backend: str, report: str) -> None:
-    sys.dont_write_bytecode = False  # for later imports, also a colleague's who cannot write it
-    gc.disable()  # a fifth of the import is spent looking for garbage
-    with _compiling_ahead():
-        seen = {**imports(env, version), **device(backend)}
+    with _importing_quickly():
+        seen = {**_versions(env, version), **device(backend)}
         _compute()
     _report(report, seen)
-    if hasattr(gc, "freeze"):  # from Python 3.7; it spares the search on the way out
-        gc.freeze()
 
 
 def rehearsal(env: str, backend: str, report: str) -> None:
