@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from jaxbuild import diagnosis, resources
+from jaxbuild import cli, diagnosis, resources
 
 
 @pytest.mark.parametrize("command", ["from-source", "submit-tests"])
@@ -152,3 +152,14 @@ def test_an_empty_user_variable_counts_as_unset(jaxbuild, monkeypatch):
     monkeypatch.setenv("USER", "")
     plan = jaxbuild("install", "--cpu", "--dry-run", "--json").json
     assert plan["settings"]["record"].startswith(f"/var/tmp/jaxbuild-{getpass.getuser()}/")
+
+
+@pytest.mark.parametrize("name", cli.COMMANDS)
+def test_the_list_of_commands_says_what_each_says_of_itself(name):
+    command = cli.main.commands[name]
+    assert (command.name, command.get_short_help_str(99)) == (name, cli.COMMANDS[name][1])
+
+
+def test_a_mistyped_command_is_wrong_usage(jaxbuild):
+    answer = jaxbuild("statsu")
+    assert (answer.status, "No such command 'statsu'" in answer.err) == (2, True)

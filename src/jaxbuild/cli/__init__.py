@@ -1,32 +1,63 @@
 """The command line. Commands parse, call and print; heavy imports wait until one of them runs."""
 
+import importlib
 import os
 import signal
 import sys
+from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import click
 
-from jaxbuild.cli import (
-    builds,
-    compat,
-    completion,
-    container,
-    doctor,
-    explain,
-    from_source,
-    install,
-    profile,
-    recipes,
-    submit_tests,
-)
-from jaxbuild.cli.options import DEBUG, debug_option
-from jaxbuild.errors import JaxbuildError
+from jaxbuild.cli import failing
 
 INTERRUPTED = 130
+# Each command's module and summary, so that --help imports none of them.
+COMMANDS = {
+    "cancel": ("builds", "Stop BUILD and its test runs."),
+    "clean": ("builds", "Remove BUILD's sources and Bazel output."),
+    "compat": ("compat", "List which JAX works on a machine, the best first."),
+    "container": ("container", "Write a Dockerfile or an Apptainer definition."),
+    "doctor": ("doctor", "Check a machine and the JAX of a Python."),
+    "explain": ("explain", "Name the root cause in a log, and its fix."),
+    "from-source": ("from_source", "Build jaxlib, install it with jax, and verify it."),
+    "install": ("install", "Install a released JAX that fits, and verify it."),
+    "logs": ("builds", "Print the logs of BUILD and of its latest test run."),
+    "profile": ("profile", "Make a build's JAX the one you use."),
+    "recipes": ("recipes", "See, check and write recipes, which describe sites."),
+    "status": ("builds", "Show every build, the latest first, or BUILD alone."),
+    "submit-tests": ("submit_tests", "Run JAX's own tests on a GPU partition."),
+    "verify": ("builds", "Prove again that BUILD imports and computes on its device."),
+}
+
+
+@cache
+def _load(name: str) -> click.Command:
+    from jaxbuild.cli import completion
+
+    module = importlib.import_module(f"{__name__}.{COMMANDS[name][0]}")
+    command: click.Command = getattr(module, name.replace("-", "_"))
+    completion.attach(command)
+    return failing.debug_option(command)
+
+
+class _LoadedWhenNamed(Mapping[str, click.Command]):
+    def __getitem__(self, name: str) -> click.Command:
+        return _load(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(COMMANDS)
+
+    def __len__(self) -> int:
+        return len(COMMANDS)
 
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
     def invoke(self, ctx: click.Context) -> Any:
         # A closed terminal or a `kill` must wind Bazel down just as Ctrl-C does; nohup still holds.
         for number in (signal.SIGTERM, signal.SIGHUP):
@@ -42,26 +73,18 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
         except Exception as problem:
-            if ctx.meta.get(DEBUG):
+            if ctx.meta.get(failing.DEBUG):
                 raise
-            sys.exit(_tell(problem, as_json=ctx.meta.get("json", False)))
+            sys.exit(failing.tell(problem, ctx))
 
 
-def _tell(problem: Exception, *, as_json: bool) -> int:
-    from jaxbuild.cli import output
-
-    if isinstance(problem, OSError):
-        where = f": {problem.filename}" if problem.filename else ""
-        problem = JaxbuildError(f"{problem.strerror or problem}{where}.")
-    if not isinstance(problem, JaxbuildError):
-        problem = JaxbuildError(f"A bug in jaxbuild: {problem!r}. --debug shows where.")
-    output.failure(problem, as_json=as_json)
-    return problem.exit_status
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=_LoadedWhenNamed(),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="jaxbuild")
-@debug_option
+@failing.debug_option
 def main() -> None:
     """A working GPU JAX on an HPC cluster, without root.
 
@@ -72,23 +95,3 @@ def main() -> None:
     jaxbuild submit-tests                  run JAX's tests on a GPU partition
     jaxbuild profile --install             have every login shell use it
     """
-
-
-for _command in (
-    compat.compat,
-    install.install,
-    container.container,
-    from_source.from_source,
-    submit_tests.submit_tests,
-    profile.profile,
-    builds.status,
-    builds.logs,
-    builds.cancel,
-    builds.clean,
-    builds.verify,
-    doctor.doctor,
-    explain.explain,
-):
-    main.add_command(debug_option(_command))
-main.add_command(recipes.recipes)
-completion.attach(main)

@@ -8,20 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jaxbuild.cli import failing
 from jaxbuild.text import require_one_line
 
 if TYPE_CHECKING:
     from jaxbuild.recipe.load import Layer, NamedRecipe
 
-DEBUG = "debug"
 Command = Callable[..., None]
-
-
-def _remember(ctx: click.Context, option: click.Parameter, value: bool) -> bool:
-    """For the one place that reports errors."""
-    if value:
-        ctx.meta[option.opts[0].lstrip("-")] = True
-    return value
 
 
 def _one_line(_: click.Context, option: click.Parameter, value: Any) -> Any:
@@ -54,10 +47,7 @@ def text_option(*names: str, metavar: str, help: str) -> Callable[[Command], Com
     return click.option(*names, metavar=metavar, help=help, callback=_one_line)
 
 
-debug_option = click.option(
-    "--debug", is_flag=True, expose_value=False, callback=_remember, help="Show tracebacks."
-)
-as_json = click.option("--json", "as_json", is_flag=True, callback=_remember, help="Print JSON.")
+as_json = failing.as_json
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would be done; change nothing.")
 here = click.option("--here", is_flag=True, help="Run on this machine, with no scheduler.")
 no_wait = click.option("--no-wait", is_flag=True, help="Return once the work is on its way.")

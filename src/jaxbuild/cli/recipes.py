@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from jaxbuild.cli import options
+from jaxbuild.cli import failing, options
 from jaxbuild.errors import BadInput
 
 
@@ -16,7 +16,7 @@ def recipes() -> None:
 @recipes.command("list")
 @options.host
 @options.as_json
-@options.debug_option
+@failing.debug_option
 def list_recipes(as_json: bool) -> None:
     """List the recipes that can be named, and mark this machine's."""
     from jaxbuild.cli import output
@@ -41,7 +41,7 @@ def _of_one_recipe(command: options.Command) -> options.Command:
     """Adds name, the options that choose and change a recipe, and as_json."""
     named = click.argument("name", metavar="[NAME|FILE]", required=False)
     for option in (
-        options.debug_option,
+        failing.debug_option,
         options.as_json,
         options.root,
         options.host,
@@ -132,7 +132,7 @@ def _ask(question: str, choices: Sequence[str], default: str) -> str:
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @options.dry_run
 @options.as_json
-@options.debug_option
+@failing.debug_option
 def new(
     name: str | None,
     gpus: tuple[str, ...],
@@ -190,7 +190,7 @@ def new(
 
 
 @recipes.command()
-@options.debug_option
+@failing.debug_option
 def schema() -> None:
     """Print the JSON Schema of recipes, for editors."""
     from jaxbuild.recipe import json_schema
