@@ -3,9 +3,9 @@
 import json
 import os
 import pwd
+import secrets
 import shlex
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -42,9 +42,10 @@ def wait_for(condition, seconds=300):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """On the login node and the compute node. Outgoing connections take only higher ones."""
+    ask = "ss -Hltn; nsenter --net=/run/netns/jbt-node ss -Hltn"
+    taken = subprocess.run(ask, shell=True, check=True, capture_output=True, text=True).stdout
+    return secrets.choice([port for port in range(20000, 32000) if f":{port} " not in taken])
 
 
 @dataclass

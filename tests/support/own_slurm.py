@@ -41,7 +41,13 @@ class OwnSlurm:
                 wait_for(lambda: not process.is_running() or process.status() == "zombie")
 
     def await_node(self):
-        wait_for(lambda: re.search("idle|mix|alloc", self.run("sinfo", "-h", "-o%t").stdout), 60)
+        try:
+            wait_for(lambda: re.search("idle|mix|alloc", self.run("sinfo", "-ho%t").stdout), 60)
+        except AssertionError as problem:
+            problem.add_note(
+                "\n".join(log.read_text()[-1500:] for log in self.folder.glob("*.log"))
+            )
+            raise
 
 
 @contextmanager
