@@ -121,6 +121,8 @@ def _follow(run: Run, until: Stage | None, display: progress.Lines) -> Status:
             _await_exit(run, until)
             return Status(seen, "done")
         if not status.is_active and not _result_may_be_late(status, asked):
+            if status.stage:  # or the next start would find its runner busy, and its failure
+                _await_exit(run, status.stage)
             host.call(supervise.clear_up, str(run.folder))
             return status
         if status.is_active:
